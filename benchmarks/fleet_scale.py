@@ -24,7 +24,7 @@ from random import Random
 from types import SimpleNamespace
 from typing import Any
 
-from evalfarm_core.messages import Batch, Report
+from evalfarm_core.protocol.broker import Batch, Heartbeat
 from evalfarm_scheduler.scheduler import Scheduler
 from tests.support.virtual_farm import TICK_SECONDS, VirtualFarm, make_settings
 from tests.support.virtual_time import VirtualExecutor
@@ -75,12 +75,12 @@ class MeteredBroker:
         self._meter.charge("encode", lambda: json.dumps(batch.model_dump(mode="json")))
         self._meter.charge("others", self._link.send, batch)
 
-    def receive(self) -> list[Report]:
+    def receive(self) -> list[Heartbeat]:
         texts = self._meter.charge(
             "others", lambda: [each.model_dump_json() for each in self._link.receive()]
         )
         self._meter.counts["reports"] += len(texts)
-        return self._meter.charge("parse", lambda: [Report.model_validate_json(text) for text in texts])
+        return self._meter.charge("parse", lambda: [Heartbeat.model_validate_json(text) for text in texts])
 
 
 def add_metered_scheduler(farm: VirtualFarm) -> Meter:

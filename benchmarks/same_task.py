@@ -16,9 +16,9 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate, pairwise, product
 from pathlib import Path
 
-from evalfarm_core.cases import Case, Message, Split
-from evalfarm_core.criteria import Criterion
-from evalfarm_core.sameness import Prints, collisions, survey
+from evalfarm_core.model.cases import Case, Message, Split
+from evalfarm_core.model.criteria import Criterion
+from evalfarm_packs.duplicates import Prints, collisions, survey
 
 RUBRIC = (Criterion(id="helps", description="Helps the learner."),)
 SYLLABLES = [consonant + vowel for consonant in "bdfghklmnprstvz" for vowel in "aeiou"]

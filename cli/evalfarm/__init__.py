@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from evalfarm_core.errors import EvalfarmError
 
 if TYPE_CHECKING:
-    from evalfarm.client import Client, LearningCheck, Revision, Run, Session
+    from evalfarm.client.client import Client, LearningCheck, Revision, Run, Session
 
 __all__ = ["Client", "EvalfarmError", "LearningCheck", "Revision", "Run", "Session"]
 
@@ -19,6 +19,6 @@ def __getattr__(name: str) -> Any:
     # The command line imports this package too, and must start without httpx and pydantic.
     if name not in __all__:
         raise AttributeError(f"module 'evalfarm' has no attribute '{name}'")
-    from evalfarm import client
+    from evalfarm.client import client
 
     return getattr(client, name)

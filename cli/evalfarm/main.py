@@ -12,8 +12,8 @@ from typing import Any, NoReturn
 
 import click
 
-from evalfarm.output import Output, json_option, show, show_error
-from evalfarm.reach import remember
+from evalfarm.embedded.reach import remember
+from evalfarm.output.result import Output, json_option, show, show_error
 from evalfarm_core.errors import BadInput, EvalfarmError, did_you_mean
 
 # Section -> command -> (module, summary). The summaries stand here so that --help imports no command.
@@ -151,7 +151,7 @@ def main() -> NoReturn:
         code = run(sys.argv[1:])
         sys.stdout.flush()
     except OSError as error:
-        from evalfarm.terminal import discard
+        from evalfarm.output.terminal import discard
 
         discard(sys.stdout)
         # A reader that has seen enough leaves the exit code alone. Output that was lost does not.

@@ -7,17 +7,17 @@ from typing import Any, Generic, Literal, Self, TypeVar
 
 from pydantic import ConfigDict, Field, ValidationError
 
-from evalfarm_core.assignments import Caps, PoolUse, Spend
-from evalfarm_core.cases import Split
 from evalfarm_core.errors import EvalfarmError
-from evalfarm_core.models import ExecutionKind, Role
-from evalfarm_core.printable import one_line
+from evalfarm_core.io.escape import one_line
+from evalfarm_core.model.cases import Split
+from evalfarm_core.model.revisions import Skill
+from evalfarm_core.model.roles import ExecutionKind, Role
+from evalfarm_core.protocol.run_control import Caps, PoolUse, Spend
 from evalfarm_core.records import Record
-from evalfarm_core.revisions import Skill
-from evalfarm_core.settings import Policy
-from evalfarm_gate.pointer import Cause
+from evalfarm_core.settings.schema import Policy
 from evalfarm_gate.policy import FamilyResult
 from evalfarm_gate.policy.agreement import Agreement
+from evalfarm_gate.project.pointer import Cause
 from evalfarm_gate.runs.state import Kind, StageName, Status
 from evalfarm_gate.scoring.calibration import Disagreement
 from evalfarm_gate.scoring.reports import ArmReport, CriterionReport, FamilyScore, MissingEpisode

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Protocol
 
-from evalfarm_core.messages import Batch, Report
-from evalfarm_core.settings import Settings
-from evalfarm_scheduler.errands import Executor, ReadMany
-from evalfarm_scheduler.fleet import Fleet
-from evalfarm_scheduler.pools import Pools
+from evalfarm_core.protocol.broker import Batch, Heartbeat
+from evalfarm_core.settings.schema import Settings
+from evalfarm_scheduler.fleet.workers import Fleet
+from evalfarm_scheduler.pacing.pools import Pools
+from evalfarm_scheduler.runtime.background import Executor, ReadMany
 from evalfarm_storage.backend import Backend
 
 
@@ -27,7 +27,7 @@ class Broker(Protocol):
     def listen(self, listening: bool) -> None:
         """Start or stop taking reports off the queue, which only the leader may do."""
 
-    def receive(self) -> list[Report]:
+    def receive(self) -> list[Heartbeat]:
         """What has come since the last call."""
 
 

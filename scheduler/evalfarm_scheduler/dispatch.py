@@ -9,14 +9,14 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from evalfarm_core.assignments import Halt
-from evalfarm_core.jobs import Job
-from evalfarm_core.messages import Batch
-from evalfarm_scheduler.attempts import is_failing
-from evalfarm_scheduler.backlog import Lane
+from evalfarm_core.model.jobs import Job
+from evalfarm_core.protocol.broker import Batch
+from evalfarm_core.protocol.run_control import PauseReason
 from evalfarm_scheduler.context import Context
-from evalfarm_scheduler.orders import OrderWork
-from evalfarm_scheduler.tending import Tended
+from evalfarm_scheduler.orders.execution import OrderWork
+from evalfarm_scheduler.orders.lifecycle import Tended
+from evalfarm_scheduler.orders.queue import Lane
+from evalfarm_scheduler.orders.retries import is_failing
 from evalfarm_scheduler.work import Call, Flight, Ticket
 
 LARGEST_BATCH = 32
@@ -44,7 +44,7 @@ class Dispatch:
         self._context = context
         self._now = now
         self._spent: set[Lane] = set()
-        self._refusals: dict[Tended, Halt] = {}
+        self._refusals: dict[Tended, PauseReason] = {}
 
     def run(self, orders: list[Tended]) -> None:
         senders = [(tended, tended.work) for tended in orders if tended.sending and tended.work]

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from functools import partial
 
-from evalfarm_core.messages import OrderName
-from evalfarm_scheduler.board import Board, Wishes
+from evalfarm_core.protocol.broker import OrderName
 from evalfarm_scheduler.context import Context
 from evalfarm_scheduler.dispatch import Dispatch
-from evalfarm_scheduler.errands import Errand
-from evalfarm_scheduler.intake import Intake
-from evalfarm_scheduler.tending import Tended
+from evalfarm_scheduler.fleet.heartbeats import Intake
+from evalfarm_scheduler.orders.lifecycle import Tended
+from evalfarm_scheduler.runtime.background import Errand
+from evalfarm_scheduler.runtime.open_runs import Board, Wishes
 
 _STATUS_SECONDS = 2.0
 _LOSSES_SECONDS = 0.25

@@ -7,14 +7,14 @@ import math
 from collections.abc import Callable
 from random import Random
 
-from evalfarm_core.messages import HEARTBEAT_SECONDS
-from evalfarm_core.settings import Settings
+from evalfarm_core.protocol.broker import HEARTBEAT_SECONDS
+from evalfarm_core.settings.schema import Settings
 from evalfarm_scheduler.context import Broker, Context
-from evalfarm_scheduler.errands import Executor, ReadMany
 from evalfarm_scheduler.leader import Leader
-from evalfarm_scheduler.lease import Lease
-from evalfarm_scheduler.pools import Pools
-from evalfarm_scheduler.processes import Process
+from evalfarm_scheduler.pacing.pools import Pools
+from evalfarm_scheduler.runtime.background import Executor, ReadMany
+from evalfarm_scheduler.runtime.lease import Lease
+from evalfarm_scheduler.runtime.processes import Process
 from evalfarm_storage.backend import Backend
 from evalfarm_storage.store import FARM, Store
 

@@ -11,10 +11,10 @@ from concurrent.futures import Future
 from random import Random
 from typing import Any, TypeVar
 
-from evalfarm_core.messages import EMBEDDED_BROKER
-from evalfarm_core.settings import Settings
-from evalfarm_scheduler.broker import CeleryBroker
-from evalfarm_scheduler.processes import this_process
+from evalfarm_core.protocol.broker import EMBEDDED_BROKER
+from evalfarm_core.settings.schema import Settings
+from evalfarm_scheduler.fleet.broker import CeleryBroker
+from evalfarm_scheduler.runtime.processes import this_process
 from evalfarm_scheduler.scheduler import LISTEN_SECONDS, Scheduler
 from evalfarm_storage.backend import Backend
 from evalfarm_storage.prefetch import prefetched

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from evalfarm_core.jobs import PROBE, Attempt, Job, Step
-from evalfarm_core.messages import OrderName
-from evalfarm_core.models import Model, Role
+from evalfarm_core.model.jobs import PROBE, Attempt, Job, Step
+from evalfarm_core.model.roles import Model, Role
+from evalfarm_core.protocol.broker import OrderName
 
 if TYPE_CHECKING:
-    from evalfarm_scheduler.health import Charge
-    from evalfarm_scheduler.pools import Pool
+    from evalfarm_scheduler.pacing.circuit_breaker import Charge
+    from evalfarm_scheduler.pacing.pools import Pool
 
 LOSSES_BEFORE_ALONE = 3
 

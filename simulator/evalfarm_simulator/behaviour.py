@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from evalfarm_core.models import ROLES, SIMULATED_PREFIX, Role
+from evalfarm_core.model.roles import ROLES, SIMULATED_PREFIX, Role
 
 Api = Literal["openai", "anthropic"]
 

@@ -1,4 +1,4 @@
-"""Reads back the tags in which `evalfarm_core.tagged` lays a request out."""
+"""Reads back the tags in which `evalfarm_core.prompts.tags` lays a request out."""
 
 from __future__ import annotations
 

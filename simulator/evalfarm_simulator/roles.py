@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 
-from evalfarm_core.prompts import END_OF_CONVERSATION
+from evalfarm_core.prompts.templates import END_OF_CONVERSATION
 from evalfarm_simulator import socratic
 from evalfarm_simulator.actor import padding, tutor_reply
 from evalfarm_simulator.behaviour import Behaviour, Call

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from evalfarm_core.jobs import Place
+from evalfarm_core.model.jobs import Place
+from evalfarm_core.model.results import Entry, Segment
 from evalfarm_core.records import Digest
-from evalfarm_core.results import Entry, Segment
 from evalfarm_storage.store import Store
 
 

@@ -4,10 +4,10 @@ from collections import Counter
 
 import pytest
 
-from evalfarm_core.revisions import MAX_BASE_CHARACTERS, Revision, Skill
-from evalfarm_gate import ledger
+from evalfarm_core.model.revisions import MAX_BASE_CHARACTERS, Revision, Skill
 from evalfarm_gate.improve.lint import lint
-from evalfarm_gate.packs import find_pack, split_of
+from evalfarm_gate.project import ledger
+from evalfarm_gate.project.packs import find_pack, split_of
 from evalfarm_storage.store import Store
 from tests.support.packs import BASE, BETTER, make_cases
 

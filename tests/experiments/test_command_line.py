@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from evalfarm import submitting
-from evalfarm.connection import Connection
+from evalfarm.client import runs
+from evalfarm.client.http import Connection
 from evalfarm_gate.documents import RunDocument
 from tests.support.packs import BETTER, SAME, make_cases
 
@@ -29,7 +29,7 @@ def test_a_fault_in_evalfarm_is_neither_a_pass_nor_a_rejection(workspace, monkey
     def fail(*args, **options):
         raise fault(32, "Broken pipe")
 
-    monkeypatch.setattr(submitting, "submit", fail)
+    monkeypatch.setattr(runs, "submit", fail)
 
     assert set(workspace.experiment("compare", exit=5)) == {"error"}
 

@@ -7,10 +7,11 @@ from contextlib import contextmanager
 
 import pytest
 
-from evalfarm import local, submitting
-from evalfarm.connection import Connection
+from evalfarm.client import runs
+from evalfarm.client.http import Connection
+from evalfarm.embedded import farm
 from evalfarm_core.errors import NotFound, Unreachable
-from evalfarm_gate import run_document
+from evalfarm_gate.runs import view
 from evalfarm_scheduler import scheduler
 from evalfarm_simulator import Reply
 from tests.experiments.test_pauses import bench, hold_after
@@ -33,7 +34,7 @@ def test_a_reply_that_comes_after_the_scheduler_has_left_is_not_paid_for_again(w
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(submitting, "wait", interrupt_with_calls_in_flight)
+        patch.setattr(runs, "wait", interrupt_with_calls_in_flight)
         run = bench(workspace, families=3, exit=5)
 
     assert workspace.json("runs", "resume", run["id"])["status"] == "completed"
@@ -48,7 +49,7 @@ def test_a_second_ctrl_c_leaves_at_once_and_still_names_the_run(workspace):
     wait_until(lambda: workspace.json("runs", "list")[0]["status"] == "paused", "the pause")
     process.send_signal(signal.SIGINT)
 
-    assert workspace.finish(process, exit=5, seconds=local.GRACE_SECONDS - 10)["status"] == "paused"
+    assert workspace.finish(process, exit=5, seconds=farm.GRACE_SECONDS - 10)["status"] == "paused"
     release.set()
 
 
@@ -58,12 +59,12 @@ def test_ctrl_c_while_the_services_start_pauses_the_run(workspace, monkeypatch):
         raise KeyboardInterrupt
         yield
 
-    monkeypatch.setattr(local, "tending", interrupted)
+    monkeypatch.setattr(farm, "tending", interrupted)
     assert bench(workspace, exit=5)["status"] == "paused"
 
 
 def test_sigterm_while_the_pack_is_read_still_gives_a_document(workspace, monkeypatch):
-    monkeypatch.setattr(submitting, "read_pack", lambda _: os.kill(os.getpid(), signal.SIGTERM))
+    monkeypatch.setattr(runs, "read_pack", lambda _: os.kill(os.getpid(), signal.SIGTERM))
     assert bench(workspace, exit=5)["error"]["code"] == "interrupted"
 
 
@@ -91,8 +92,8 @@ def test_a_command_that_waits_its_turn_is_not_told_to_resume(workspace, monkeypa
     release = hold_after(workspace, 0)
     first = workspace.spawn("teaching-bench", "--cases", workspace.pack(name="first.jsonl"), "--json")
     wait_until(lambda: workspace.calls, "a call in flight")
-    monkeypatch.setattr(run_document, "_SILENT_SECONDS", 0)
-    monkeypatch.setattr("evalfarm.progress._FIRST_LINE_SECONDS", 0)
+    monkeypatch.setattr(view, "_SILENT_SECONDS", 0)
+    monkeypatch.setattr("evalfarm.output.progress._FIRST_LINE_SECONDS", 0)
     threading.Timer(1, release.set).start()
 
     second = workspace.run("teaching-bench", "--cases", workspace.pack(make_cases(["train"], families=2)))

@@ -2,7 +2,7 @@ import io
 
 from rich.console import Console
 
-from evalfarm import progress
+from evalfarm.output import progress
 from evalfarm_gate.documents import ProgressDocument
 
 

@@ -7,11 +7,11 @@ import sys
 
 import atheris
 
-from evalfarm_core.conversations import Turn
 from evalfarm_core.errors import Damaged
-from evalfarm_core.jobs import Attempt, Place, Step
+from evalfarm_core.model.conversations import Turn
+from evalfarm_core.model.jobs import Attempt, Place, Step
+from evalfarm_core.model.results import Entry, Execution, Judgment, Mark, Segment
 from evalfarm_core.records import canonical_bytes, digest_of
-from evalfarm_core.results import Entry, Execution, Judgment, Mark, Segment
 
 with atheris.instrument_imports(include=["evalfarm_storage"]):
     from evalfarm_storage.memory import MemoryBackend

@@ -6,7 +6,7 @@ from itertools import islice
 import pytest
 
 from evalfarm_core.errors import BadInput
-from evalfarm_core.revisions import Skill, reads_the_same, with_skill
+from evalfarm_core.model.revisions import Skill, reads_the_same, with_skill
 from evalfarm_gate.improve.briefing import FAILURE_BYTES, MOST_FAILURES, spread
 from evalfarm_gate.scoring.reports import Draw, Side
 from tests.improve.advisers import Advisers, improve

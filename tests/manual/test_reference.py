@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from evalfarm_core import settings
+from evalfarm_core.settings import schema
 from tests.manual import command_reference
 from tests.manual.pages import PAGES, read
 
@@ -22,7 +22,7 @@ def test_the_command_reference_is_current():
 
 def test_the_settings_reference_has_every_key_and_no_other():
     sections = ("Farm", "Provider", "Role", "Run", "Gate")
-    keys = {key for name in sections for key in getattr(settings, f"{name}Settings").model_fields}
+    keys = {key for name in sections for key in getattr(schema, f"{name}Settings").model_fields}
     first_cells = re.findall(r"^\| (`[a-z].*?) \|", read("docs/settings.md"), re.MULTILINE)
 
     assert set(re.findall(r"`(\w+)`", " ".join(first_cells))) == keys

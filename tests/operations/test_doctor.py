@@ -4,8 +4,8 @@ import threading
 import pytest
 import redis
 
-from evalfarm.operations import local_checks
-from evalfarm.operations.findings import Check, Finding, examine
+from evalfarm.doctor import local_checks
+from evalfarm.doctor.findings import Check, Finding, examine
 from evalfarm_simulator import Reply
 from tests.operations.helpers import KEY, use_a_key
 from tests.support.servers import LOOPBACK, free_port, wait_until

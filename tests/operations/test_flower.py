@@ -11,7 +11,7 @@ import pytest
 import redis
 from playwright.sync_api import sync_playwright
 
-from evalfarm.operations.logins import flower_logins
+from evalfarm.serve.logins import flower_logins
 from evalfarm_simulator import Reply
 from tests.operations.helpers import KEY, announcement, status_of, use_a_key
 from tests.support.packs import BASE, make_cases
@@ -159,8 +159,8 @@ def test_flower_needs_a_broker_and_a_free_port(workspace, monkeypatch):
 def test_flower_keeps_only_the_latest_tasks_and_workers():
     script = """if True:
         import time
-        from evalfarm.operations import flower_server as server
-        from evalfarm.operations.logins import flower_logins
+        from evalfarm.serve import flower as server
+        from evalfarm.serve.logins import flower_logins
 
         server._OPTIONS.update(max_tasks=20, max_workers=5)
         flower = server._flower("redis://127.0.0.1:1/0", flower_logins())

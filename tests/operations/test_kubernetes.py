@@ -7,7 +7,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from evalfarm_core.settings_file import SettingsFile
+from evalfarm_core.settings.file import SettingsFile
 from tests.operations.containers import Container, image_entrypoint, local_ports
 from tests.operations.helpers import KEY, ROOT, status_of, use_a_key
 from tests.support.servers import LOOPBACK, require, wait_until

@@ -1,10 +1,10 @@
 import re
 import time
 
-from evalfarm_core.assignments import PoolUse
-from evalfarm_core.fleet import FleetStatus, PoolStatus
+from evalfarm_core.protocol.fleet_status import FleetStatus, PoolStatus
+from evalfarm_core.protocol.run_control import PoolUse
 from evalfarm_simulator import Reply
-from evalfarm_storage.board import FLEET_REF
+from evalfarm_storage.open_runs import FLEET_REF
 from tests.operations.helpers import ROOT, Scrape
 from tests.support.packs import BASE, SAME
 from tests.support.servers import wait_until

@@ -2,7 +2,7 @@
 
 import pytest
 
-from evalfarm_core.settings import ProviderSettings
+from evalfarm_core.settings.schema import ProviderSettings
 
 SECRET = "Zq81mKp0TxWv7LbN3cYh5RdJ2sGf9AeU"
 PROVIDER = '[providers.other]\nbase_url = "http://127.0.0.1/v1"\n'

@@ -9,9 +9,9 @@ from pathlib import Path
 import httpx
 import pytest
 
-from evalfarm.operations.keeper import Service
-from evalfarm.operations.layout import Ports
-from evalfarm.operations.supervision import Supervision
+from evalfarm.serve.keeper import Service
+from evalfarm.serve.layout import Ports
+from evalfarm.serve.supervisor import Supervision
 from evalfarm_core.errors import EvalfarmError
 from tests.operations.helpers import KEY, announcement, hold_replies, is_running, status_of, use_a_key
 from tests.support.servers import LOOPBACK, free_port, require, wait_until

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from evalfarm_core.errors import BadInput
-from evalfarm_core.packs.reading import read_pack
+from evalfarm_packs.read import read_pack
 
 
 def case(id="a", **changes):

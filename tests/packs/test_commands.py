@@ -3,8 +3,8 @@ import tomllib
 import pytest
 
 from evalfarm.main import run
-from evalfarm_core.packs.formats import FORMATS
-from evalfarm_core.settings import PLACEHOLDER_MODEL, Settings
+from evalfarm_core.settings.schema import PLACEHOLDER_MODEL, Settings
+from evalfarm_packs.formats.names import FORMATS
 from tests.packs.helpers import digest, json_lines, read
 from tests.support.packs import make_cases
 

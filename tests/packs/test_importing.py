@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evalfarm_core.errors import BadInput
-from evalfarm_core.packs.importing.importer import import_file
+from evalfarm_packs.importers.importer import import_file
 from tests.packs.helpers import case, json_lines, put, said
 
 

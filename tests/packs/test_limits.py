@@ -6,9 +6,9 @@ import openpyxl
 import pytest
 
 from evalfarm_core.errors import TooLarge
-from evalfarm_core.packs import pack
-from evalfarm_core.packs.reading import read_pack
-from evalfarm_core.text import MIB
+from evalfarm_core.io.text import MIB
+from evalfarm_packs import pack
+from evalfarm_packs.read import read_pack
 from tests.packs.helpers import case, json_lines, read, refusal, said
 
 SHEET = "xl/worksheets/sheet1.xml"

@@ -1,9 +1,9 @@
 import pytest
 from pydantic import ValidationError
 
-from evalfarm_core.cases import Case
-from evalfarm_core.problems import explain
-from evalfarm_core.settings import Settings
+from evalfarm_core.io.validation_errors import explain
+from evalfarm_core.model.cases import Case
+from evalfarm_core.settings.schema import Settings
 from tests.packs.helpers import case
 
 

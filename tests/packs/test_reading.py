@@ -4,10 +4,10 @@ import unicodedata
 
 import pytest
 
-from evalfarm_core.cases import Case
 from evalfarm_core.errors import BadInput
-from evalfarm_core.packs.pack import pack_of
-from evalfarm_core.packs.reading import read_pack
+from evalfarm_core.model.cases import Case
+from evalfarm_packs.pack import pack_of
+from evalfarm_packs.read import read_pack
 from tests.packs.helpers import case, digest, json_lines, read, refusal, said
 
 TWO = [{"id": "b", "description": "Is kind.", "critical": True}, {"id": "a", "description": "Hints."}]

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evalfarm_core.errors import BadInput
-from evalfarm_core.tables import json_rows, read_bool, read_rows
+from evalfarm_packs.formats import json_rows, read_bool, read_rows
 from tests.packs.helpers import put
 
 ROWS = [{"learner_id": "7", "answer": "a, b"}, {"learner_id": "8"}]

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evalfarm_core.errors import BadInput, TooLarge
-from evalfarm_core.text import decode_text, read_text
+from evalfarm_core.io.text import decode_text, read_text
 
 TEXT = "José said “½ × 4” – isn’t it 2?\n„Spaß“, «\xa0café\xa0», ¿qué?\n"
 

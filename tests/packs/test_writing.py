@@ -6,13 +6,13 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evalfarm_core.cases import Case
 from evalfarm_core.errors import BadInput
-from evalfarm_core.new_files import new_file
-from evalfarm_core.packs.formats import FORMATS
-from evalfarm_core.packs.pack import pack_of
-from evalfarm_core.packs.reading import read_pack
-from evalfarm_core.packs.writing import write_pack
+from evalfarm_core.io.new_files import new_file
+from evalfarm_core.model.cases import Case
+from evalfarm_packs.formats.names import FORMATS
+from evalfarm_packs.pack import pack_of
+from evalfarm_packs.read import read_pack
+from evalfarm_packs.write import write_pack
 from tests.packs.helpers import case, said
 
 AWKWARD = [

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from evalfarm import submitting
-from evalfarm.connection import Connection
-from evalfarm.local import tending
+from evalfarm.client import runs as submitting
+from evalfarm.client.http import Connection
+from evalfarm.embedded.farm import tending
 from evalfarm_simulator import Reply, Simulator
 from tests.pages.support import HOSTILE, SEALED
 from tests.support.packs import BASE, BETTER, families_of, make_cases, with_regression, with_tie

@@ -3,7 +3,7 @@ import re
 
 import httpx
 
-from evalfarm_gate.pages.signing_in import sign_in_url
+from evalfarm_gate.auth.tickets import sign_in_url
 from tests.support.workspace import ADMIN_TOKEN
 
 HOME = "/projects/default"

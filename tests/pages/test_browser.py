@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from evalfarm_gate.pages.signing_in import sign_in_url
+from evalfarm_gate.auth.tickets import sign_in_url
 from tests.pages.support import API, HOME, SHOWN
 from tests.support.servers import require
 from tests.support.workspace import ADMIN_TOKEN

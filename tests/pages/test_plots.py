@@ -3,7 +3,7 @@ from types import SimpleNamespace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalfarm_core.revisions import Revision
+from evalfarm_core.model.revisions import Revision
 from evalfarm_gate.pages.diffs import MOST_LINES, diff_of
 from evalfarm_gate.pages.plots import gain_plot
 from evalfarm_gate.policy import FamilyResult

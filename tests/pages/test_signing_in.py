@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from evalfarm_gate.pages.signing_in import sign_in_url
+from evalfarm_gate.auth.tickets import sign_in_url
 from tests.pages.support import API, HOME, visitor, words
 from tests.support.workspace import ADMIN_TOKEN
 

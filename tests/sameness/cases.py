@@ -1,7 +1,7 @@
 import random
 
-from evalfarm_core.cases import Case
-from evalfarm_core.sameness import collisions, survey
+from evalfarm_core.model.cases import Case
+from evalfarm_packs.duplicates import collisions, survey
 
 SYLLABLES = [consonant + vowel for consonant in "bdgklmnprtv" for vowel in "aeiou"]
 

@@ -4,7 +4,7 @@ import pytest
 
 from evalfarm_core.errors import BadInput, Damaged
 from evalfarm_core.records import canonical_bytes, digest_of
-from evalfarm_core.sameness import Collision, Prints, collisions, given_names, ledger, lexicon, survey
+from evalfarm_packs.duplicates import Collision, Prints, collisions, given_names, ledger, lexicon, survey
 from tests.sameness.cases import case, merged, prints, prose, repeats
 from tests.sameness.test_same_task import BOILERPLATE, COPIES, DIFFERENT, PLACES, QUESTIONS
 

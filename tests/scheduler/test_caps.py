@@ -1,6 +1,6 @@
 import pytest
 
-from evalfarm_core.assignments import Spend
+from evalfarm_core.protocol.run_control import Spend
 from tests.support.virtual_farm import VirtualFarm, make_settings
 from tests.support.virtual_provider import Answer, throttled
 

@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from evalfarm_core.jobs import PROBE
+from evalfarm_core.model.jobs import PROBE
 from tests.support.virtual_farm import VirtualFarm, make_settings
 from tests.support.virtual_provider import NO_CONNECTION, OVERLOADED, SERVER_ERROR, Answer, throttled
 

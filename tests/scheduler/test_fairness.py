@@ -1,8 +1,8 @@
 import pytest
 
-from evalfarm_core.fleet import FleetStatus
-from evalfarm_scheduler.backlog import MOST_WAITING
-from evalfarm_storage.board import FLEET_REF
+from evalfarm_core.protocol.fleet_status import FleetStatus
+from evalfarm_scheduler.orders.queue import MOST_WAITING
+from evalfarm_storage.open_runs import FLEET_REF
 from evalfarm_storage.store import FARM, Store
 from tests.support.virtual_farm import VirtualFarm, make_settings
 from tests.support.virtual_fleet import PlainEpisodes

@@ -2,13 +2,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalfarm_core.assignments import Manifest, ManifestPage
-from evalfarm_core.jobs import Attempt, Place, Step
-from evalfarm_core.messages import OrderName
+from evalfarm_core.model.jobs import Attempt, Place, Step
+from evalfarm_core.protocol.broker import OrderName
+from evalfarm_core.protocol.run_control import Manifest, ManifestPage
 from evalfarm_core.records import canonical_bytes, digest_of
-from evalfarm_scheduler import journal
-from evalfarm_scheduler.journal import Books, Fenced, Journal, JournalEntry
-from evalfarm_scheduler.tally import Note, Tally
+from evalfarm_scheduler.orders import journal
+from evalfarm_scheduler.orders.journal import Books, Fenced, Journal, JournalEntry
+from evalfarm_scheduler.orders.state import Note, Tally
 from evalfarm_storage.memory import MemoryBackend
 from evalfarm_storage.store import Store
 

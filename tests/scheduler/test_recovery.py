@@ -1,6 +1,6 @@
 import pytest
 
-from evalfarm_scheduler import journal
+from evalfarm_scheduler.orders import journal
 from tests.support.virtual_farm import VirtualFarm, make_settings
 from tests.support.virtual_fleet import PlainEpisodes
 

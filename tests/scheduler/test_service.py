@@ -7,9 +7,9 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from evalfarm_core.messages import EMBEDDED_BROKER
-from evalfarm_scheduler.lease import LEASE_REF, Claim
-from evalfarm_scheduler.processes import this_process
+from evalfarm_core.protocol.broker import EMBEDDED_BROKER
+from evalfarm_scheduler.runtime.lease import LEASE_REF, Claim
+from evalfarm_scheduler.runtime.processes import this_process
 from evalfarm_scheduler.service import SchedulerService
 from evalfarm_storage.folder import FolderBackend
 from evalfarm_storage.store import FARM, Store

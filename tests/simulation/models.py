@@ -9,14 +9,14 @@ import re
 from functools import cache
 from itertools import count
 
-from evalfarm_core.briefs import Brief, Findings, Pattern
-from evalfarm_core.cases import Case
-from evalfarm_core.conversations import Turn
-from evalfarm_core.expansion import cued, next_step, opening, with_turn
-from evalfarm_core.orders import CaseChunk
-from evalfarm_core.packs.pack import pack_of
-from evalfarm_core.results import Execution, Judgment, Maintenance, Mark, Proposal
-from evalfarm_core.revisions import Revision, Skill
+from evalfarm_core.model.briefs import Brief, Findings, Pattern
+from evalfarm_core.model.cases import Case
+from evalfarm_core.model.conversations import Turn
+from evalfarm_core.model.episodes import cued, next_step, opening, with_turn
+from evalfarm_core.model.orders import CaseChunk
+from evalfarm_core.model.results import Execution, Judgment, Maintenance, Mark, Proposal
+from evalfarm_core.model.revisions import Revision, Skill
+from evalfarm_packs.pack import pack_of
 from evalfarm_storage.segments import Segments
 from tests.support.packs import make_cases
 

@@ -7,10 +7,10 @@ from random import Random
 from greenlet import getcurrent, greenlet
 
 from evalfarm_core.errors import Unreachable
-from evalfarm_gate.farm import Farm
+from evalfarm_gate.project.context import Farm
 from evalfarm_gate.runs.driver import Driver
 from evalfarm_scheduler.scheduler import Scheduler
-from evalfarm_storage.board import open_runs
+from evalfarm_storage.open_runs import open_runs
 from tests.support.virtual_fleet import VirtualWorker
 from tests.support.virtual_time import Crash, VirtualExecutor
 

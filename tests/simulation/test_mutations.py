@@ -2,17 +2,17 @@
 
 import pytest
 
-from evalfarm_core.results import Execution
-from evalfarm_gate import ledger, pointer
+from evalfarm_core.model.results import Execution
+from evalfarm_gate.project import ledger, pointer
 from evalfarm_gate.runs import control, steps, submission
-from evalfarm_gate.runs.course import next_move
+from evalfarm_gate.runs.kinds import next_move
 from evalfarm_gate.runs.state import Verdict
 from evalfarm_gate.scoring import marking
 from evalfarm_gate.scoring.gaps import GapCount
-from evalfarm_scheduler.attempts import Attempts
-from evalfarm_scheduler.budget import Budget
 from evalfarm_scheduler.context import Context
-from evalfarm_scheduler.tally import Tally
+from evalfarm_scheduler.orders.budget import Budget
+from evalfarm_scheduler.orders.retries import Attempts
+from evalfarm_scheduler.orders.state import Tally
 from evalfarm_storage.memory import MemoryBackend
 from tests.simulation import scenarios
 from tests.simulation.histories import seeds_of, stormy

@@ -8,9 +8,9 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from evalfarm_core.errors import Unreachable
-from evalfarm_core.settings import Settings
-from evalfarm_gate import pointer
-from evalfarm_gate.farm import Farm
+from evalfarm_core.settings.schema import Settings
+from evalfarm_gate.project import pointer
+from evalfarm_gate.project.context import Farm
 from evalfarm_storage.memory import MemoryBackend
 from tests.simulation.models import Models, instructions
 from tests.simulation.observer import Observer
@@ -60,7 +60,7 @@ class World(ExitStack):
     def __enter__(self):
         ids = Random(0)
         made_up = SimpleNamespace(token_hex=lambda size: ids.randbytes(size).hex())
-        self.enter_context(patch("evalfarm_gate.farm.secrets", made_up))
+        self.enter_context(patch("evalfarm_gate.project.context.secrets", made_up))
         self.enter_context(patch("evalfarm_storage.store.secrets", made_up))
         self.enter_context(patch("evalfarm_storage.prefetch.ThreadPoolExecutor", _InPlace))
         for name in ("evalfarm_gate", "evalfarm_scheduler"):

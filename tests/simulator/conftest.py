@@ -3,10 +3,10 @@ import json
 import httpx
 import pytest
 
-from evalfarm_core.cases import Case
-from evalfarm_core.conversations import Turn
-from evalfarm_core.prompts import PROMPTS
-from evalfarm_core.requests import ActorInput, JudgeInput, actor_request, judge_request
+from evalfarm_core.model.cases import Case
+from evalfarm_core.model.conversations import Turn
+from evalfarm_core.prompts.requests import ActorInput, JudgeInput, actor_request, judge_request
+from evalfarm_core.prompts.templates import PROMPTS
 from evalfarm_simulator import MODELS, Simulator
 
 

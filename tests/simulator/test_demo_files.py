@@ -5,13 +5,13 @@ from collections import Counter
 
 import pytest
 
-from evalfarm_core.briefs import Brief, FailedCriterion, Findings, TrainingFailure, Trial
-from evalfarm_core.cases import SPLITS, Case
-from evalfarm_core.prompts import PROMPTS
-from evalfarm_core.requests import maintainer_request, proposer_request
-from evalfarm_core.revisions import Revision, Skill
-from evalfarm_core.sameness import collisions, survey
+from evalfarm_core.model.briefs import Brief, FailedCriterion, Findings, TrainingFailure, Trial
+from evalfarm_core.model.cases import SPLITS, Case
+from evalfarm_core.model.revisions import Revision, Skill
+from evalfarm_core.prompts.requests import maintainer_request, proposer_request
+from evalfarm_core.prompts.templates import PROMPTS
 from evalfarm_gate.policy import Grade, Pair, decide
+from evalfarm_packs.duplicates import collisions, survey
 from evalfarm_simulator import demo_files
 from evalfarm_simulator.habits import subject_of
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from evalfarm_core.cases import Case
-from evalfarm_core.sameness import survey
+from evalfarm_core.model.cases import Case
+from evalfarm_packs.duplicates import survey
 from tests.support import packs
 
 

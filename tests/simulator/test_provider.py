@@ -11,8 +11,8 @@ from datetime import datetime
 import httpx
 import pytest
 
-from evalfarm_core.models import ROLES, execution_of
-from evalfarm_core.settings import Settings
+from evalfarm_core.model.roles import ROLES, execution_of
+from evalfarm_core.settings.schema import Settings
 from evalfarm_simulator import MODELS, Behaviour, Reply, Simulator
 from evalfarm_simulator.dialects import duration
 from evalfarm_simulator.limits import Limits

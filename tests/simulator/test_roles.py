@@ -1,9 +1,9 @@
 import pytest
 
-from evalfarm_core.cases import Case, Message
-from evalfarm_core.conversations import Turn
-from evalfarm_core.prompts import END_OF_CONVERSATION, PROMPTS
-from evalfarm_core.requests import LearnerInput, learner_request
+from evalfarm_core.model.cases import Case, Message
+from evalfarm_core.model.conversations import Turn
+from evalfarm_core.prompts.requests import LearnerInput, learner_request
+from evalfarm_core.prompts.templates import END_OF_CONVERSATION, PROMPTS
 from evalfarm_simulator import socratic
 from evalfarm_simulator.habits import HABITS, asked_for
 from tests.support import packs

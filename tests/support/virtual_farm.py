@@ -3,14 +3,14 @@
 from collections import Counter
 from random import Random
 
-from evalfarm_core.assignments import Assignment, Caps, Manifest, ManifestPage, Progress, RunControl
-from evalfarm_core.cases import Case
-from evalfarm_core.orders import Arm, CaseChunk, Order, Part
-from evalfarm_core.revisions import Revision
-from evalfarm_core.settings import Settings
+from evalfarm_core.model.cases import Case
+from evalfarm_core.model.orders import Arm, CaseChunk, Order, Part
+from evalfarm_core.model.revisions import Revision
+from evalfarm_core.protocol.run_control import Assignment, Caps, Manifest, ManifestPage, Progress, RunControl
+from evalfarm_core.settings.schema import Settings
 from evalfarm_scheduler.scheduler import Scheduler
-from evalfarm_storage.board import OpenRun, Posted, progress_ref, run_ref
 from evalfarm_storage.memory import MemoryBackend
+from evalfarm_storage.open_runs import OpenRun, Posted, progress_ref, run_ref
 from evalfarm_storage.segments import Segments
 from evalfarm_storage.store import FARM, Store
 from tests.support.virtual_fleet import PlainEpisodes, VirtualBroker, VirtualWorker

@@ -4,11 +4,11 @@ from collections import defaultdict, deque
 from functools import partial
 
 from evalfarm_core.errors import Unreachable
-from evalfarm_core.expansion import PROBE_MAX_TOKENS, PROBE_SIZE
-from evalfarm_core.jobs import PROBE, Attempt, Place, Step
-from evalfarm_core.messages import HEARTBEAT_SECONDS, BatchNews, Report
-from evalfarm_core.orders import Order
-from evalfarm_core.results import Entry, Execution, Failure, Judgment, Segment
+from evalfarm_core.model.episodes import PROBE_MAX_TOKENS, PROBE_SIZE
+from evalfarm_core.model.jobs import PROBE, Attempt, Place, Step
+from evalfarm_core.model.orders import Order
+from evalfarm_core.model.results import Entry, Execution, Failure, Judgment, Segment
+from evalfarm_core.protocol.broker import HEARTBEAT_SECONDS, BatchStatus, Heartbeat
 from evalfarm_storage.segments import Segments
 from evalfarm_storage.store import Store
 from tests.support.virtual_provider import Answer, Ask
@@ -227,7 +227,7 @@ class VirtualWorker:
         for name, live in list(self._live.items()):
             batch, attempts, live["attempts"] = live["batch"], live["attempts"], []
             batches.append(
-                BatchNews(
+                BatchStatus(
                     id=name,
                     order=batch.order,
                     role=batch.role,
@@ -240,7 +240,7 @@ class VirtualWorker:
             if not live["running"]:
                 del self._live[name]
         self._sequence += 1
-        report = Report(
+        report = Heartbeat(
             worker=self.name,
             sequence=self._sequence,
             clock=self._clock(),

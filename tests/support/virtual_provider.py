@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from evalfarm_core.messages import Limits
+from evalfarm_core.protocol.broker import Limits
 
 
 class Ask(NamedTuple):

@@ -13,12 +13,12 @@ from typing import NamedTuple
 import httpx
 
 from evalfarm import main
-from evalfarm.local import tending
-from evalfarm.opening import open_farm
-from evalfarm_core.settings_file import SettingsFile
+from evalfarm.embedded.farm import tending
+from evalfarm.embedded.opening import open_farm
+from evalfarm_core.settings.file import SettingsFile
 from evalfarm_gate.api.app import create_app
+from evalfarm_gate.auth.tokens import Tokens
 from evalfarm_gate.server import GateServer
-from evalfarm_gate.tokens import Tokens
 from tests.support.packs import BASE, BETTER, make_cases, write_pack
 
 ADMIN_TOKEN = "an-admin-token-for-tests-only"

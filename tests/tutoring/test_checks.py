@@ -4,9 +4,9 @@ import re
 import pytest
 from pydantic import ValidationError
 
-from evalfarm_core.conversations import Turn
-from evalfarm_core.criteria import Criterion
 from evalfarm_core.errors import TooLarge
+from evalfarm_core.model.conversations import Turn
+from evalfarm_core.model.criteria import Criterion
 from evalfarm_core.records import canonical_bytes
 from evalfarm_tutoring import json_replies
 from evalfarm_tutoring.checks import run_check

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from evalfarm_core.criteria import RULE_NAMES
+from evalfarm_core.model.criteria import RULE_NAMES
 from evalfarm_tutoring.transcripts import ENTRIES, bundled_profile, check_transcript
 from evalfarm_tutoring.transcripts.rules import RULES
 from tests.tutoring.talk import (

@@ -2,12 +2,12 @@
 
 import pytest
 
-from evalfarm_core.cases import SPLITS, Case
-from evalfarm_core.conversations import Turn
-from evalfarm_core.criteria import RULE_NAMES
-from evalfarm_core.expansion import cued, opening, with_turn
-from evalfarm_core.packs.reading import read_pack
-from evalfarm_core.requests import standing
+from evalfarm_core.model.cases import SPLITS, Case
+from evalfarm_core.model.conversations import Turn
+from evalfarm_core.model.criteria import RULE_NAMES
+from evalfarm_core.model.episodes import cued, opening, with_turn
+from evalfarm_core.prompts.requests import standing
+from evalfarm_packs.read import read_pack
 from evalfarm_simulator.socratic import reply
 from evalfarm_tutoring import socratic
 from evalfarm_tutoring.checks import run_check

@@ -7,14 +7,23 @@ from contextlib import suppress
 
 from kombu import Connection
 
-from evalfarm_core.cases import Case
-from evalfarm_core.expansion import first_steps
-from evalfarm_core.jobs import Job
-from evalfarm_core.messages import ACT, JUDGE, REPORTS, Batch, OrderName, Report, task_for, transport_options
-from evalfarm_core.models import ROLES
-from evalfarm_core.orders import Arm, CaseChunk, Order, Part
-from evalfarm_core.revisions import Revision
-from evalfarm_core.settings import Settings
+from evalfarm_core.model.cases import Case
+from evalfarm_core.model.episodes import first_steps
+from evalfarm_core.model.jobs import Job
+from evalfarm_core.model.orders import Arm, CaseChunk, Order, Part
+from evalfarm_core.model.revisions import Revision
+from evalfarm_core.model.roles import ROLES
+from evalfarm_core.protocol.broker import (
+    ACT,
+    JUDGE,
+    REPORTS,
+    Batch,
+    Heartbeat,
+    OrderName,
+    task_for,
+    transport_options,
+)
+from evalfarm_core.settings.schema import Settings
 from evalfarm_storage.segments import Segments
 from evalfarm_storage.store import Store
 from evalfarm_worker.app import celery_app
@@ -96,7 +105,7 @@ class Bench:
         while not (value := condition()):
             assert time.monotonic() < deadline, "No such report came."
             with suppress(self.queue.Empty):
-                self.reports.append(Report.model_validate_json(self.queue.get(timeout=0.2).body))
+                self.reports.append(Heartbeat.model_validate_json(self.queue.get(timeout=0.2).body))
         return value
 
     def news(self, batch):

@@ -1,7 +1,7 @@
 import pytest
 
 from evalfarm_core.errors import Unreachable
-from evalfarm_core.messages import EMBEDDED_BROKER
+from evalfarm_core.protocol.broker import EMBEDDED_BROKER
 from evalfarm_storage.memory import MemoryBackend
 from evalfarm_worker.service import Worker
 from tests.support.scripted import ScriptedServer, verdict

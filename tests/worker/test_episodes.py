@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from evalfarm_core.briefs import Brief, FailedCriterion, TrainingFailure
-from evalfarm_core.expansion import PROBE_MAX_TOKENS, opening
-from evalfarm_core.jobs import PROBE
-from evalfarm_core.orders import RecordedReply, ReplyChunk
-from evalfarm_worker import episodes
+from evalfarm_core.model.briefs import Brief, FailedCriterion, TrainingFailure
+from evalfarm_core.model.episodes import PROBE_MAX_TOKENS, opening
+from evalfarm_core.model.jobs import PROBE
+from evalfarm_core.model.orders import RecordedReply, ReplyChunk
+from evalfarm_worker.jobs import episodes
 from tests.support.scripted import Answer, completion, verdict
 from tests.support.servers import free_port, wait_until
 from tests.worker.bench import INSTRUCTIONS, a_case, settings_for

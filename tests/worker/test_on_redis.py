@@ -14,7 +14,7 @@ from tests.worker.bench import Bench, settings_for
 FOREGROUND = """if True:
     import sys
     from pathlib import Path
-    from evalfarm_core.settings import Settings
+    from evalfarm_core.settings.schema import Settings
     from evalfarm_storage.folder import FolderBackend
     from evalfarm_worker.service import Worker
     Worker(sys.argv[1], FolderBackend(Path(sys.argv[2])), Settings).run()

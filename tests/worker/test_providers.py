@@ -5,16 +5,16 @@ import time
 import httpx
 import pytest
 
-from evalfarm_core.messages import Limits
-from evalfarm_core.requests import JUDGMENTS, Line, Request
+from evalfarm_core.prompts.requests import JUDGMENTS, Line, Request
+from evalfarm_core.protocol.broker import Limits
+from evalfarm_worker.jobs.probe import try_model
 from evalfarm_worker.outcomes import NoResult
-from evalfarm_worker.providers import wire
+from evalfarm_worker.providers import http
 from evalfarm_worker.providers.calls import Call
 from evalfarm_worker.providers.client import Client, Receipt
 from evalfarm_worker.providers.endpoints import endpoint_of, url_of
 from evalfarm_worker.providers.limits import limits_in
 from evalfarm_worker.providers.turns import without_thinking
-from evalfarm_worker.trial import try_model
 from tests.support.scripted import DROP, Answer, ScriptedServer, completion
 from tests.support.servers import free_port
 from tests.worker.bench import settings_for
@@ -253,12 +253,12 @@ def test_a_reply_that_trickles_meets_the_deadline(server):
 
 
 def test_a_reply_past_the_bound_is_refused(server):
-    server.answer = Answer(b" " * (wire.MAX_RESPONSE_BYTES + 1))
+    server.answer = Answer(b" " * (http.MAX_RESPONSE_BYTES + 1))
     assert call(settings_for(server.url))[0].code == "reply_too_large"
 
 
 def test_a_connection_closed_as_it_is_reused_is_free_once(server, monkeypatch):
-    monkeypatch.setattr(wire, "_STALE_WITHIN_SECONDS", 60)
+    monkeypatch.setattr(http, "_STALE_WITHIN_SECONDS", 60)
     server.answer = lambda seen: DROP if seen.body["messages"][-1]["content"] == "Crash" else "Fine."
     crash = Request("", (Line("user", "Crash"),))
     results = calls(settings_for(server.url), PLAIN, crash, PLAIN, crash)
@@ -362,7 +362,7 @@ def test_loopback_never_goes_through_a_proxy(server, monkeypatch):
         assert call(settings_for(server.url), role="actor")[0].text == "What does the 8 count?"
         assert proxy.seen == []
     hosts = ["outside.example", "inside.example", "localhost:1", "[::1]", "127.0.0.2"]
-    assert [wire.proxy_for(httpx.URL(f"http://{host}")) for host in hosts] == [proxy.url, *[None] * 4]
+    assert [http.proxy_for(httpx.URL(f"http://{host}")) for host in hosts] == [proxy.url, *[None] * 4]
 
 
 @pytest.mark.parametrize(

@@ -4,14 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalfarm_core.briefs import Brief, TrainingFailure
-from evalfarm_core.conversations import ToolCall, Turn
-from evalfarm_core.requests import JudgedCriterion, JudgeInput
-from evalfarm_core.revisions import MAX_SKILL_CHARACTERS, Skill
+from evalfarm_core.model.briefs import Brief, TrainingFailure
+from evalfarm_core.model.conversations import ToolCall, Turn
+from evalfarm_core.model.revisions import MAX_SKILL_CHARACTERS, Skill
+from evalfarm_core.prompts.requests import JudgedCriterion, JudgeInput
 from evalfarm_worker.outcomes import NoResult
+from evalfarm_worker.redaction import Scrubber
+from evalfarm_worker.replies.judgments import read_marks
 from evalfarm_worker.replies.proposals import read_findings, read_skill
-from evalfarm_worker.replies.verdicts import read_marks
-from evalfarm_worker.scrubbing import Scrubber
 from tests.support.scripted import verdict
 
 GOOD, DRAFT = verdict(a=True, b=False), verdict(a=False, b=True)

@@ -1,10 +1,10 @@
 import re
 
-from evalfarm_core.conversations import Turn
-from evalfarm_core.expansion import estimate, first_steps, opening, with_turn
-from evalfarm_core.orders import Arm, CaseChunk, Order, Part
-from evalfarm_core.requests import ActorInput, JudgeInput, actor_request, judge_request
-from evalfarm_core.revisions import Revision
+from evalfarm_core.model.conversations import Turn
+from evalfarm_core.model.episodes import estimate, first_steps, opening, with_turn
+from evalfarm_core.model.orders import Arm, CaseChunk, Order, Part
+from evalfarm_core.model.revisions import Revision
+from evalfarm_core.prompts.requests import ActorInput, JudgeInput, actor_request, judge_request
 from evalfarm_storage.memory import MemoryBackend
 from evalfarm_storage.store import Store
 from tests.worker.bench import a_case, settings_for

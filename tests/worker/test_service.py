@@ -7,10 +7,11 @@ import time
 import pytest
 
 from evalfarm_core.errors import BadInput
-from evalfarm_core.messages import ACT, Limits
-from evalfarm_core.revisions import Revision
-from evalfarm_worker import committer, episodes, reporter
-from evalfarm_worker.inputs import Cache, weight_of
+from evalfarm_core.model.revisions import Revision
+from evalfarm_core.protocol.broker import ACT, Limits
+from evalfarm_worker.jobs import episodes
+from evalfarm_worker.runtime import reporter, segment_writer
+from evalfarm_worker.runtime.inputs import Cache, weight_of
 from evalfarm_worker.service import Worker
 from tests.support.scripted import Answer, completion
 from tests.support.servers import wait_until
@@ -51,7 +52,7 @@ def test_segments_are_bounded_in_bytes(bench, server):
     bench.attempts(bench.send(jobs=first_turns(20)), 20)
     assert (
         max(len(bench.backend.read(key).data) for key in bench.backend.keys(""))
-        <= committer.MAX_SEGMENT_BYTES
+        <= segment_writer.MAX_SEGMENT_BYTES
     )
 
 

@@ -7,9 +7,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from evalfarm_core.conversations import Conversation
-from evalfarm_core.criteria import Check, ContainsCheck, JsonSchemaCheck, NumberCheck, RegexCheck, RuleCheck
-from evalfarm_core.patterns import search
+from evalfarm_core.checks.regex import search
+from evalfarm_core.model.conversations import Conversation
+from evalfarm_core.model.criteria import (
+    Check,
+    ContainsCheck,
+    JsonSchemaCheck,
+    NumberCheck,
+    RegexCheck,
+    RuleCheck,
+)
 from evalfarm_tutoring.numbers import final_answer, numbers_in, read_number
 from evalfarm_tutoring.transcripts import bundled_profile, check_transcript
 

@@ -7,7 +7,7 @@ from typing import Any
 from celery import Celery
 from kombu import Exchange, Queue
 
-from evalfarm_core.messages import ACT, EMBEDDED_BROKER, JUDGE, transport_options
+from evalfarm_core.protocol.broker import ACT, EMBEDDED_BROKER, JUDGE, transport_options
 
 
 def connection_options(broker: str) -> dict[str, Any]:

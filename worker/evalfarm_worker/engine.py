@@ -11,22 +11,22 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
-from evalfarm_core.jobs import PROBE, Attempt, Job, Outcome, Step
-from evalfarm_core.messages import Batch
-from evalfarm_core.models import Role
-from evalfarm_core.orders import Order
-from evalfarm_core.results import Body, Entry, Failure
-from evalfarm_core.settings import Settings
+from evalfarm_core.model.jobs import PROBE, Attempt, Job, Outcome, Step
+from evalfarm_core.model.orders import Order
+from evalfarm_core.model.results import Body, Entry, Failure
+from evalfarm_core.model.roles import Role
+from evalfarm_core.protocol.broker import Batch
+from evalfarm_core.settings.schema import Settings
 from evalfarm_storage.backend import Backend
-from evalfarm_worker.committer import Committer
-from evalfarm_worker.episodes import EpisodeJob, Result
-from evalfarm_worker.inputs import Inputs
-from evalfarm_worker.news import News
+from evalfarm_worker.jobs.episodes import EpisodeJob, Result
+from evalfarm_worker.jobs.probe import probe_call, was_answered
 from evalfarm_worker.outcomes import NoResult
 from evalfarm_worker.providers.calls import Call, Reply
 from evalfarm_worker.providers.client import Client, Receipt
-from evalfarm_worker.threads import DaemonThreads
-from evalfarm_worker.trial import probe_call, was_answered
+from evalfarm_worker.runtime.heartbeat import News
+from evalfarm_worker.runtime.inputs import Inputs
+from evalfarm_worker.runtime.segment_writer import Committer
+from evalfarm_worker.runtime.threads import DaemonThreads
 
 log = logging.getLogger(__name__)
 

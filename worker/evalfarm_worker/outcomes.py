@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from evalfarm_core.jobs import Outcome
+from evalfarm_core.model.jobs import Outcome
 
 
 class Bill(NamedTuple):

@@ -17,14 +17,14 @@ from pydantic import ValidationError
 
 from evalfarm_core.errors import EvalfarmError
 from evalfarm_core.logs import log_to_stderr
-from evalfarm_core.messages import Batch
-from evalfarm_core.settings import Settings
+from evalfarm_core.protocol.broker import Batch
+from evalfarm_core.settings.schema import Settings
 from evalfarm_storage.backend import Backend
 from evalfarm_storage.store import Store
-from evalfarm_worker.consumer import Intake, celery_worker
 from evalfarm_worker.engine import Engine
-from evalfarm_worker.news import News
-from evalfarm_worker.reporter import Reporter
+from evalfarm_worker.runtime.consumer import Intake, celery_worker
+from evalfarm_worker.runtime.heartbeat import News
+from evalfarm_worker.runtime.reporter import Reporter
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from evalfarm.options import run_options
-from evalfarm.output import Output
+from evalfarm.commands.options import run_options
+from evalfarm.output.result import Output
 from evalfarm_core.errors import BadInput
 
 
@@ -18,7 +18,7 @@ from evalfarm_core.errors import BadInput
 @run_options
 def auto_improve(topic: tuple[str, ...], **options: Any) -> Output:
     """Bench the active revision, learn from its failures, propose a skill, and test it as `promote` does."""
-    from evalfarm.following import experiment
+    from evalfarm.commands.follow import experiment
 
     def require_a_pack() -> dict[str, Any]:
         if topic or not options["cases"]:

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from evalfarm.options import FILE
-from evalfarm.output import Output, moment
-from evalfarm.reach import farm_options, reach
+from evalfarm.commands.options import FILE
+from evalfarm.embedded.reach import farm_options, reach
+from evalfarm.output.result import Output, moment
 
 if TYPE_CHECKING:
-    from evalfarm.terminal import Terminal
+    from evalfarm.output.terminal import Terminal
 
 
 @click.group(invoke_without_command=True, subcommand_metavar="[COMMAND [ARGS]...]")
@@ -28,8 +28,8 @@ def bench() -> Output | None:
     """
     if click.get_current_context().invoked_subcommand:
         return None
-    from evalfarm.connection import SLOW
-    from evalfarm.reports.bench import render_bench
+    from evalfarm.client.http import SLOW
+    from evalfarm.output.bench import render_bench
     from evalfarm_gate.learners.bench_document import BenchDocument
 
     with reach() as farm:
@@ -62,9 +62,9 @@ def import_results(file: Path, out_of: float | None, dates: str | None, source: 
     session   an id from `session start`; with neither, the revision is unknown
     learner, quiz, date, id
     """
-    from evalfarm.connection import SLOW
-    from evalfarm_core.printable import printable
-    from evalfarm_core.problems import label
+    from evalfarm.client.http import SLOW
+    from evalfarm_core.io.escape import printable
+    from evalfarm_core.io.validation_errors import label
     from evalfarm_tutoring.learning.results import read_results
 
     read = read_results(file)
@@ -110,7 +110,7 @@ def list_imports() -> Output:
 @farm_options
 def forget(import_id: str) -> Output:
     """Stop counting the records that an import added. For admins."""
-    from evalfarm.connection import segment
+    from evalfarm.client.http import segment
 
     with reach(writing=True) as farm:
         gone = farm.gate.send("DELETE", f"imports/{segment(import_id)}", repeatable=False)
@@ -118,7 +118,7 @@ def forget(import_id: str) -> Output:
 
 
 def _counts(entry: dict[str, Any]) -> str:
-    from evalfarm_gate.phrases import count
+    from evalfarm_gate.runs.phrases import count
 
     return f"{count(entry['quiz_results'], 'quiz result')} and {count(entry['feedback'], 'feedback record')}"
 

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from evalfarm.output import Output, json_option
+from evalfarm.output.result import Output, json_option
 from evalfarm_core.errors import BadInput
-from evalfarm_core.text import decode_text, read_text
+from evalfarm_core.io.text import decode_text, read_text
 from evalfarm_tutoring import transcripts
 
 if TYPE_CHECKING:
-    from evalfarm.terminal import Terminal
+    from evalfarm.output.terminal import Terminal
 
 MAX_BYTES = 64 << 20
 

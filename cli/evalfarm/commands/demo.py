@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from evalfarm.options import FILE
-from evalfarm.output import Output, json_option
+from evalfarm.commands.options import FILE
+from evalfarm.output.result import Output, json_option
 
 
 @click.command()
@@ -21,6 +21,6 @@ def demo(keep: Path | None) -> Output:
     One candidate is rejected, one is promoted, and auto-improve adds a skill. The scheduler, worker, store
     and gate are the real ones. It needs no key, no Redis and no network.
     """
-    from evalfarm.demonstration import demonstrate
+    from evalfarm.commands.demonstration import demonstrate
 
     return demonstrate(keep)

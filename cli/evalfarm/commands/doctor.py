@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from evalfarm.output import Output
-from evalfarm.reach import chosen, farm_options, settings_file
+from evalfarm.embedded.reach import chosen, farm_options, settings_file
+from evalfarm.output.result import Output
 from evalfarm_core.errors import BadInput
 
 if TYPE_CHECKING:
-    from evalfarm.operations.findings import Finding
-    from evalfarm.terminal import Terminal
+    from evalfarm.doctor.findings import Finding
+    from evalfarm.output.terminal import Terminal
 
 _STYLES = {"ok": "green", "note": "yellow", "failed": "bold red", "skipped": "dim"}
 
@@ -42,14 +42,14 @@ def doctor() -> Output:
 
 def _findings() -> list[Finding]:
     if url := chosen("url"):
-        from evalfarm.operations.findings import Finding
-        from evalfarm.operations.remote_checks import remote_findings
+        from evalfarm.doctor.findings import Finding
+        from evalfarm.doctor.remote_checks import remote_findings
 
         try:
             project, faults = chosen("project") or settings_file()().farm.project, []
         except BadInput as error:
             project, faults = "default", [Finding("settings", "failed", error.message)]
         return faults + remote_findings(url, os.environ.get("EVALFARM_TOKEN"), project)
-    from evalfarm.operations.local_checks import local_findings
+    from evalfarm.doctor.local_checks import local_findings
 
     return local_findings(chosen("config"))

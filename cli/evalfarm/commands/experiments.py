@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from evalfarm.options import FILE, cases_option, drop_skills_option, run_options
-from evalfarm.output import Output
+from evalfarm.commands.options import FILE, cases_option, drop_skills_option, run_options
+from evalfarm.output.result import Output
 
 candidate_option = click.option(
     "--candidate", type=FILE, required=True, metavar="FILE", help="The new base instructions."
@@ -52,7 +52,7 @@ def promote(candidate: Path, **options: Any) -> Output:
 
 
 def run_with_instructions(kind: str, file: Path | None, options: dict[str, Any]) -> Output:
-    from evalfarm.following import experiment
-    from evalfarm_core.text import read_text
+    from evalfarm.commands.follow import experiment
+    from evalfarm_core.io.text import read_text
 
     return experiment(kind, lambda: {"instructions": read_text(file) if file else None}, **options)

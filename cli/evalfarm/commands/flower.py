@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import click
 
 from evalfarm.commands.services import broker_of, log_as_a_service, stop_on_signal
-from evalfarm.output import Output, show, wants_json
-from evalfarm.reach import settings_file, settings_options
+from evalfarm.embedded.reach import settings_file, settings_options
+from evalfarm.output.result import Output, show, wants_json
 
 if TYPE_CHECKING:
-    from evalfarm.terminal import Terminal
+    from evalfarm.output.terminal import Terminal
 
 FLOWER_PORT = 5555
 
@@ -27,9 +27,9 @@ def flower(port: int, host: str) -> None:
     The login comes from EVALFARM_FLOWER_AUTH, as user:password. Without it a password is generated, and
     printed once.
     """
-    from evalfarm.operations.flower_server import serve
-    from evalfarm.operations.listening import listen, url_of
-    from evalfarm.operations.logins import flower_logins
+    from evalfarm.serve.flower import serve
+    from evalfarm.serve.listening import listen, url_of
+    from evalfarm.serve.logins import flower_logins
 
     broker, logins, as_json = broker_of(settings_file(), "Flower"), flower_logins(), wants_json()
     with listen(host, port, "--port") as listener:

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from evalfarm.output import Output, moment
-from evalfarm.reach import farm_options, reach
+from evalfarm.embedded.reach import farm_options, reach
+from evalfarm.output.result import Output, moment
 
 if TYPE_CHECKING:
-    from evalfarm.terminal import Piece, Terminal
+    from evalfarm.output.terminal import Piece, Terminal
 
 _IDS_SHOWN = 20
 
@@ -25,8 +25,8 @@ def holdout() -> None:
 @farm_options
 def status(cases: str | None) -> Output:
     """Show which holdouts are consumed, and whether a pack's can still be used. It consumes nothing."""
-    from evalfarm.connection import SLOW
-    from evalfarm.submitting import pack_name
+    from evalfarm.client.http import SLOW
+    from evalfarm.client.runs import pack_name
     from evalfarm_core.records import short
 
     with reach(writing=cases is not None) as farm:
@@ -62,10 +62,11 @@ def status(cases: str | None) -> Output:
 @farm_options
 def unseal(run_id: str) -> Output:
     """Let reports show the holdout that RUN consumed. For admins; it is recorded and cannot be undone."""
-    from evalfarm import following, submitting
+    from evalfarm.client import runs
+    from evalfarm.commands import follow
 
     with reach(writing=True) as farm:
-        return following.report(submitting.control(farm.gate, run_id, "unseal"), exit_code=0)
+        return follow.report(runs.control(farm.gate, run_id, "unseal"), exit_code=0)
 
 
 def _availability(pack: dict[str, Any]) -> list[Piece]:

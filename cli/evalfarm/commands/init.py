@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from evalfarm.output import Output, json_option
+from evalfarm.output.result import Output, json_option
 from evalfarm_core.errors import BadInput
-from evalfarm_core.packs.formats import FORMATS, Format
+from evalfarm_packs.formats.names import FORMATS, Format
 
 if TYPE_CHECKING:
-    from evalfarm.terminal import Terminal
+    from evalfarm.output.terminal import Terminal
 
 _SETTINGS = Path(__file__).parent.parent / "starter" / "evalfarm.toml"
 _STATE = ".evalfarm"
@@ -43,9 +43,9 @@ _PUBLIC = (
 @json_option
 def init(folder: Path, kind: Format, example: str) -> Output:
     """Write starter settings, instructions and a pack. Files that exist are left as they are."""
-    from evalfarm_core.new_files import new_file
-    from evalfarm_core.packs.reading import read_pack
-    from evalfarm_core.packs.writing import write_pack
+    from evalfarm_core.io.new_files import new_file
+    from evalfarm_packs.read import read_pack
+    from evalfarm_packs.write import write_pack
 
     example_pack, instructions = _example(example)
     pack_name = f"pack.{kind}"

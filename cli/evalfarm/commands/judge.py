@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from evalfarm.options import FILE, cases_option, run_options
-from evalfarm.output import Output
+from evalfarm.commands.options import FILE, cases_option, run_options
+from evalfarm.output.result import Output
 
 
 @click.group()
@@ -32,9 +32,9 @@ def calibrate(labels: Path, **options: Any) -> Output:
       {"case_id": "c1", "source": "tutor-a", "response": "...", "labels": {"hint": true}}
     or CSV or xlsx with the columns case_id, response and one of yes or no for each criterion.
     """
-    from evalfarm.following import experiment
-    from evalfarm.labels import read_labels
-    from evalfarm.terminal import Terminal
+    from evalfarm.commands.follow import experiment
+    from evalfarm.commands.labels import read_labels
+    from evalfarm.output.terminal import Terminal
 
     def fields() -> dict[str, Any]:
         found = read_labels(labels)

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from evalfarm.output import Output
-from evalfarm.reach import farm_options, reach
+from evalfarm.embedded.reach import farm_options, reach
+from evalfarm.output.result import Output
 from evalfarm_core.errors import NotFound, did_you_mean
 
 if TYPE_CHECKING:
-    from evalfarm.connection import Connection
+    from evalfarm.client.http import Connection
 
 _FEWEST_DIGITS = 8
 
@@ -26,7 +26,7 @@ def knowledge() -> None:
 @farm_options
 def list_knowledge() -> Output:
     """List the known patterns of failure, the snapshots of them, and every past proposal."""
-    from evalfarm.reports.knowledge import render_index
+    from evalfarm.output.knowledge import render_index
 
     with reach() as farm:
         found = _everything(farm.gate)
@@ -41,7 +41,7 @@ def show(name: str | None) -> Output:
 
     ID is a pattern's or a proposed skill's id, a snapshot's digest (8 digits will do), or a run's id.
     """
-    from evalfarm.reports.knowledge import render_details
+    from evalfarm.output.knowledge import render_details
 
     with reach() as farm:
         known = _everything(farm.gate)

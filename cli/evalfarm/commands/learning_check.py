@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from evalfarm.options import FILE
-from evalfarm.output import Output
-from evalfarm.reach import farm_options, reach
+from evalfarm.commands.options import FILE
+from evalfarm.embedded.reach import farm_options, reach
+from evalfarm.output.result import Output
 from evalfarm_core.errors import BadInput
 
 if TYPE_CHECKING:
-    from evalfarm.connection import Connection
-    from evalfarm.terminal import Terminal
+    from evalfarm.client.http import Connection
+    from evalfarm.output.terminal import Terminal
 
 _STAGE = click.Choice(["precheck", "immediate", "delayed", "transfer"], case_sensitive=False)
 _ASSISTANCE = click.Choice(["unassisted", "assisted", "unknown"], case_sensitive=False)
@@ -55,8 +55,8 @@ def start(words: tuple[str, ...], learner: str | None, session: str | None, key:
 @farm_options
 def list_checks(learner: str | None, topic: str | None, limit: int | None) -> Output:
     """List checks, newest first."""
-    from evalfarm.reports.learning import render_checks
-    from evalfarm_core.printable import printable
+    from evalfarm.output.learning import render_checks
+    from evalfarm_core.io.escape import printable
 
     filters = {name: printable(text) for name, text in {"learner": learner, "topic": topic}.items() if text}
     with reach() as farm:
@@ -114,7 +114,7 @@ def submit(check_id: str, stage: str, pairs: tuple[str, ...], answers: str | Non
 @farm_options
 def take(check_id: str, stage: str | None, assistance: str | None) -> Output:
     """Ask a stage's questions one by one, then submit. Ctrl-C or end of input part-way submits nothing."""
-    from evalfarm import taking
+    from evalfarm.commands import taking
     from evalfarm_gate.learners.documents import CheckDocument
 
     with reach(writing=True) as farm:
@@ -128,7 +128,7 @@ def take(check_id: str, stage: str | None, assistance: str | None) -> Output:
 @farm_options
 def topics() -> Output:
     """List the topics that a check can be started on."""
-    from evalfarm.reports.learning import render_topics
+    from evalfarm.output.learning import render_topics
 
     with reach() as farm:
         found = farm.gate.items("learning-topics")
@@ -151,7 +151,7 @@ def add_bank(file: Path, topic: str | None) -> Output:
     id      optional
     exact   optional: yes takes a number only as it is written in answer
     """
-    from evalfarm.reports.learning import render_topics
+    from evalfarm.output.learning import render_topics
     from evalfarm_tutoring.learning.bank import read_questions
 
     body = {"topic": topic or file.stem, "items": [each.model_dump() for each in read_questions(file)]}
@@ -168,8 +168,8 @@ def add_bank(file: Path, topic: str | None) -> Output:
 
 
 def _read_answers(given: str) -> dict[str, Any]:
-    from evalfarm_core.tables.json_rows import parse_json
-    from evalfarm_core.text import MIB, decode_text, read_text
+    from evalfarm_core.io.text import MIB, decode_text, read_text
+    from evalfarm_packs.formats.json_rows import parse_json
 
     if given == "-":
         text = decode_text(sys.stdin.buffer.read(MIB), "--answers")
@@ -185,13 +185,13 @@ def _read_answers(given: str) -> dict[str, Any]:
 
 
 def _fetch(gate: Connection, check_id: str) -> Any:
-    from evalfarm.connection import segment
+    from evalfarm.client.http import segment
 
     return gate.get(f"learning-checks/{segment(check_id)}")
 
 
 def _submit(gate: Connection, check_id: str, stage: str, answers: Any, assistance: str) -> Output:
-    from evalfarm.connection import segment
+    from evalfarm.client.http import segment
 
     body = {"answers": answers, "assistance": assistance}
     found = gate.send("POST", f"learning-checks/{segment(check_id)}/stages/{stage}", body)
@@ -200,7 +200,7 @@ def _submit(gate: Connection, check_id: str, stage: str, answers: Any, assistanc
 
 
 def _shown(found: Any, *, with_items: bool = True) -> Output:
-    from evalfarm.reports.learning import render_check
+    from evalfarm.output.learning import render_check
     from evalfarm_gate.learners.documents import CheckDocument
 
     return Output(found, partial(render_check, CheckDocument.received(found), with_items))

@@ -11,19 +11,19 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from evalfarm.commands import registry
-from evalfarm.output import Output, json_option
-from evalfarm_core.packs.formats import TOOLS, Tool, format_of
+from evalfarm.output.result import Output, json_option
+from evalfarm_packs.formats.names import TOOLS, Tool, format_of
 
 if TYPE_CHECKING:
-    from evalfarm.terminal import Terminal
-    from evalfarm_core.packs.pack import Pack
-    from evalfarm_core.packs.splitting import Shares
+    from evalfarm.output.terminal import Terminal
+    from evalfarm_packs.pack import Pack
+    from evalfarm_packs.split import Shares
 
 _FILE = click.Path(path_type=Path, readable=False)
 
 
 def _shares(_context: click.Context, _option: click.Parameter, text: str) -> Shares:
-    from evalfarm_core.cases import SPLITS
+    from evalfarm_core.model.cases import SPLITS
 
     parts = re.split(r"%?\s*[/,:]\s*", text.strip().removesuffix("%"))
     numbers = [Fraction(part) for part in parts if re.fullmatch(r"[0-9]{0,9}\.?[0-9]{1,9}", part)]
@@ -60,8 +60,8 @@ def pack() -> None:
 @json_option
 def check(file: Path) -> Output:
     """Validate a pack, and say whether it can pass the gate."""
-    from evalfarm.pack_summary import render_summary, summarise
-    from evalfarm_core.packs.reading import read_pack
+    from evalfarm.output.pack_summary import render_summary, summarise
+    from evalfarm_packs.read import read_pack
 
     with read_pack(file) as cases:
         summary = summarise(cases)
@@ -80,8 +80,8 @@ def convert(source: Path, target: Path, force: bool) -> Output:
 
     TARGET ends with .jsonl, .json, .yaml, .csv, .tsv or .xlsx.
     """
-    from evalfarm_core.packs.reading import read_pack
-    from evalfarm_core.packs.writing import write_pack
+    from evalfarm_packs.read import read_pack
+    from evalfarm_packs.write import write_pack
 
     _require_target(target, force)
     with read_pack(source) as cases:
@@ -102,7 +102,7 @@ def import_(source: Path, target: Path, force: bool, tool: Tool | None, seed: in
 
     Says what did not carry over. Each row becomes a family, and the families are dealt to the splits.
     """
-    from evalfarm_core.packs.importing.importer import import_file
+    from evalfarm_packs.importers.importer import import_file
 
     _require_target(target, force)
     imported = import_file(source, tool=tool, seed=seed, shares=shares)
@@ -131,7 +131,7 @@ def split(source: Path, target: Path, force: bool, seed: int, shares: Shares, ke
 
     The cases in SOURCE need no split yet.
     """
-    from evalfarm_core.packs.splitting import split_file
+    from evalfarm_packs.split import split_file
 
     _require_target(target, force)
     dealt = split_file(source, seed=seed, shares=shares, keep=keep)
@@ -143,7 +143,7 @@ def split(source: Path, target: Path, force: bool, seed: int, shares: Shares, ke
 
 
 def _require_target(target: Path, force: bool) -> None:
-    from evalfarm_core.new_files import require_writable
+    from evalfarm_core.io.new_files import require_writable
 
     require_writable(target, force=force)
     format_of(target)
@@ -158,8 +158,8 @@ def _written(
     notes: Sequence[str] = (),
     warnings: Sequence[str] = (),
 ) -> Output:
-    from evalfarm.pack_summary import render_summary, summarise
-    from evalfarm_core.packs.writing import write_pack
+    from evalfarm.output.pack_summary import render_summary, summarise
+    from evalfarm_packs.write import write_pack
 
     with cases:
         summary = summarise(cases)

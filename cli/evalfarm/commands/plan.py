@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
-from evalfarm.options import FILE, cap_options, cases_option, drop_skills_option
-from evalfarm.output import Output
-from evalfarm.reach import farm_options, reach
+from evalfarm.commands.options import FILE, cap_options, cases_option, drop_skills_option
+from evalfarm.embedded.reach import farm_options, reach
+from evalfarm.output.result import Output
 
 _KINDS = ("teaching-bench", "compare", "promote", "auto-improve")
 
@@ -53,10 +53,10 @@ def plan(kind: str | None, cases: str, candidate: Path | None, revision: Path | 
     KIND is teaching-bench, compare, promote or auto-improve. By default it is promote with --candidate
     (compare, if the pack has no holdout), and teaching-bench without.
     """
-    from evalfarm.connection import SLOW
-    from evalfarm.reports.plan import render_plan
-    from evalfarm.submitting import pack_name
-    from evalfarm_core.text import read_text
+    from evalfarm.client.http import SLOW
+    from evalfarm.client.runs import pack_name
+    from evalfarm.output.plan import render_plan
+    from evalfarm_core.io.text import read_text
     from evalfarm_gate.planning.documents import PlanDocument
 
     if candidate and revision:

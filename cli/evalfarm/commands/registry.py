@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from evalfarm.options import FILE
-from evalfarm.output import Output, moment
-from evalfarm.reach import farm_options, reach
+from evalfarm.commands.options import FILE
+from evalfarm.embedded.reach import farm_options, reach
+from evalfarm.output.result import Output, moment
 from evalfarm_core.errors import BadInput
 
 if TYPE_CHECKING:
-    from evalfarm.terminal import Terminal
+    from evalfarm.output.terminal import Terminal
 
 
 @click.command()
@@ -28,8 +28,8 @@ def add(file: Path, name: str | None) -> Output:
 
     A name that is taken moves to this pack.
     """
-    from evalfarm.submitting import upload_pack
-    from evalfarm_gate.packs import NAME_PATTERN
+    from evalfarm.client.runs import upload_pack
+    from evalfarm_gate.project.packs import NAME_PATTERN
 
     name = name or file.stem
     if not re.fullmatch(NAME_PATTERN, name):

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from evalfarm.options import FILE
-from evalfarm.output import Output, moment
-from evalfarm.reach import farm_options, reach
+from evalfarm.commands.options import FILE
+from evalfarm.embedded.reach import farm_options, reach
+from evalfarm.output.result import Output, moment
 from evalfarm_core.errors import BadInput
 
 if TYPE_CHECKING:
-    from evalfarm.connection import Connection
-    from evalfarm.terminal import Terminal
+    from evalfarm.client.http import Connection
+    from evalfarm.output.terminal import Terminal
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -33,7 +33,7 @@ def revision() -> None:
 @farm_options
 def init(file: Path) -> Output:
     """Make the instructions in FILE generation 0. Only while there is no active revision."""
-    from evalfarm_core.text import read_text
+    from evalfarm_core.io.text import read_text
 
     body = {"instructions": read_text(file)}
     with reach(writing=True) as farm:
@@ -99,7 +99,7 @@ def diff(old: str | None, new: str | None) -> Output:
 
     With one, it is compared with the active revision. With none, the active one is compared with its parent.
     """
-    from evalfarm_gate.revision_document import difference
+    from evalfarm_gate.project.revision_view import difference
 
     with reach() as farm:
         if old is None and (old := fetch_revision(farm.gate, "active")["parent"]) is None:
@@ -126,7 +126,7 @@ def lint(target: str, cases: str | None) -> Output:
     It is diagnostic: it calls no model, reads no holdout and cannot move the pointer. By default it reads
     the active revision; a FILE is read with that revision's skills. Only a broken bound exits 1.
     """
-    from evalfarm.linting import lint_target, render_lint
+    from evalfarm.commands.linting import lint_target, render_lint
 
     found = lint_target(target, cases)
     return Output(found, lambda terminal: render_lint(found, terminal), int("bounds" in found.counts))
@@ -146,16 +146,16 @@ def rollback(name: str | None) -> Output:
 
 
 def fetch_revision(gate: Connection, name: str) -> dict[str, Any]:
-    from evalfarm.connection import segment
+    from evalfarm.client.http import segment
 
     found: dict[str, Any] = gate.get(f"revisions/{segment(name)}")
     return found
 
 
 def _text_of(gate: Connection, name: str, part: str) -> tuple[str, str]:
+    from evalfarm_core.io.text import read_text
+    from evalfarm_core.model.revisions import base_text
     from evalfarm_core.records import short
-    from evalfarm_core.revisions import base_text
-    from evalfarm_core.text import read_text
 
     if os.path.isfile(name):
         return name, base_text(read_text(Path(name)))

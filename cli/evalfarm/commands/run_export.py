@@ -13,13 +13,13 @@ from typing import IO, TYPE_CHECKING, Any
 
 import click
 
-from evalfarm.options import FILE
-from evalfarm.output import Output, wants_json
-from evalfarm.reach import farm_options, reach
+from evalfarm.commands.options import FILE
+from evalfarm.embedded.reach import farm_options, reach
+from evalfarm.output.result import Output, wants_json
 from evalfarm_core.errors import BadInput, Unreachable
 
 if TYPE_CHECKING:
-    from evalfarm.connection import Connection
+    from evalfarm.client.http import Connection
 
 _ENDINGS = {".html": "html", ".htm": "html", ".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv"}
 _PIECE = 256 * 1024
@@ -38,14 +38,14 @@ _PIECE = 256 * 1024
 @farm_options
 def export(run_id: str, form: str | None, output: Path | None, force: bool) -> Output | int:
     """Write a run, with its episodes, as one file. A sealed holdout gives aggregates only."""
-    from evalfarm import submitting
-    from evalfarm_core.new_files import new_file
-    from evalfarm_core.text import size
+    from evalfarm.client import runs
+    from evalfarm_core.io.new_files import new_file
+    from evalfarm_core.io.text import size
 
     output = None if output == Path("-") else output
     form = form or _format_of(output)
     with reach() as farm:
-        run = submitting.fetch(farm.gate, run_id)
+        run = runs.fetch(farm.gate, run_id)
         about = {"run": run.id, "format": form, **run.model_dump(include={"status", "evidence", "measures"})}
         if output is None:
             _print(farm.gate, about)

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 import click
 
+from evalfarm.commands.options import cap_options, report_options
 from evalfarm.commands.run_export import export
-from evalfarm.options import cap_options, report_options
-from evalfarm.output import Output
-from evalfarm.reach import farm_options, reach
+from evalfarm.embedded.reach import farm_options, reach
+from evalfarm.output.result import Output
 from evalfarm_core.errors import BadInput
 
 if TYPE_CHECKING:
-    from evalfarm.terminal import Piece, Terminal
+    from evalfarm.output.terminal import Piece, Terminal
     from evalfarm_gate.documents import RunDocument
 
 run_argument = click.argument("run_id", metavar="ID")
@@ -33,7 +33,7 @@ runs.add_command(export)
 @farm_options
 def list_runs(limit: int | None) -> Output:
     """List runs, newest first."""
-    from evalfarm.reports.on_terminal import status_of
+    from evalfarm.output.run import status_of
     from evalfarm_gate.documents import RunDocument
 
     with reach() as farm:
@@ -58,13 +58,14 @@ def list_runs(limit: int | None) -> Output:
 @farm_options
 def show(run_id: str, junit: Path | None, markdown: Path | None) -> Output:
     """Show a run as it stands. It exits 0 whatever the verdict; `watch` exits as the run did."""
-    from evalfarm import following, submitting
-    from evalfarm.reports.files import ReportFiles
+    from evalfarm.client import runs as submitting
+    from evalfarm.commands import follow
+    from evalfarm.output.files import ReportFiles
 
     files = ReportFiles(junit, markdown)
     with files.covering("run"), reach() as farm:
         run = submitting.fetch(farm.gate, run_id)
-    return following.report(run, files, exit_code=0)
+    return follow.report(run, files, exit_code=0)
 
 
 @runs.command()
@@ -73,13 +74,14 @@ def show(run_id: str, junit: Path | None, markdown: Path | None) -> Output:
 @farm_options
 def watch(run_id: str, junit: Path | None, markdown: Path | None) -> Output:
     """Follow a run until it ends or pauses, and exit as its own command would. It spends nothing."""
-    from evalfarm import following, submitting
-    from evalfarm.reports.files import ReportFiles
+    from evalfarm.client import runs as submitting
+    from evalfarm.commands import follow
+    from evalfarm.output.files import ReportFiles
 
     files = ReportFiles(junit, markdown)
     with files.covering("run"), reach() as farm:
-        run = following.watch(farm, submitting.fetch(farm.gate, run_id), while_tended=farm.embedded)
-    return following.report(run, files)
+        run = follow.watch(farm, submitting.fetch(farm.gate, run_id), while_tended=farm.embedded)
+    return follow.report(run, files)
 
 
 @runs.command()
@@ -96,14 +98,15 @@ def resume(
     It waits for the end, as the first command would. A cap that is given replaces the run's own, and
     counts what the run has already spent. A holdout that has a verdict is never run again.
     """
-    from evalfarm import following, submitting
-    from evalfarm.reports.files import ReportFiles
+    from evalfarm.client import runs as submitting
+    from evalfarm.commands import follow
+    from evalfarm.output.files import ReportFiles
 
     files = ReportFiles(junit, markdown)
     with files.covering("run"), reach(writing=True) as farm:
         run = submitting.control(farm.gate, run_id, "resume", caps)
-        run = run if detach else following.follow(farm, run)
-    return following.report(run, files, exit_code=0 if run.status == "running" and detach else None)
+        run = run if detach else follow.follow(farm, run)
+    return follow.report(run, files, exit_code=0 if run.status == "running" and detach else None)
 
 
 @runs.command()
@@ -123,14 +126,15 @@ def cancel(run_id: str) -> Output:
 
 
 def _stop(run_id: str, action: str, wanted: str) -> Output:
-    from evalfarm import following, submitting
+    from evalfarm.client import runs as submitting
+    from evalfarm.commands import follow
 
     with reach(writing=True) as farm:
         run = submitting.control(farm.gate, run_id, action)
     if run.status != wanted:
         state = "already has its verdict" if run.status == "running" else f"has ended as {run.status}"
         raise BadInput(f"Run {run.id} {state}, so there is nothing to {action}.", code="already_ended")
-    return following.report(run, exit_code=0)
+    return follow.report(run, exit_code=0)
 
 
 def _gist(run: RunDocument) -> str:

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from evalfarm.output import Output
-from evalfarm.reach import F, settings_file, settings_options
+from evalfarm.embedded.reach import F, settings_file, settings_options
+from evalfarm.output.result import Output
 from evalfarm_core.errors import BadInput, Unreachable
 
 if TYPE_CHECKING:
-    from evalfarm_core.settings_file import SettingsFile
-    from evalfarm_gate.farm import Farm
+    from evalfarm_core.settings.file import SettingsFile
+    from evalfarm_gate.project.context import Farm
 
 GATE_PORT = 8700
 _STORE_PATIENCE_SECONDS = 120
@@ -36,10 +36,10 @@ def gate(port: int, host: str) -> Output:
 
     Its first token comes from EVALFARM_ADMIN_TOKEN.
     """
-    from evalfarm.local import tending
+    from evalfarm.embedded.farm import tending
     from evalfarm_gate.api.app import create_app
+    from evalfarm_gate.auth.tokens import Tokens
     from evalfarm_gate.server import GateServer
-    from evalfarm_gate.tokens import Tokens
 
     farm = _start(settings_file())
     admin_token = os.environ.get("EVALFARM_ADMIN_TOKEN", "").strip() or None
@@ -106,7 +106,7 @@ def worker(max_in_flight: int, health_port: int | None, health_host: str) -> Out
 
 
 def broker_of(settings: SettingsFile, service: str) -> str:
-    from evalfarm.operations.broker import shown
+    from evalfarm.doctor.broker import shown
 
     broker = settings().farm.broker
     if broker is None:
@@ -145,7 +145,7 @@ def log_as_a_service() -> None:
 @contextmanager
 def _probed(settings: SettingsFile, broker: str, host: str, port: int | None) -> Iterator[Farm]:
     """Probes are answered from before the store is, so that waiting for it does not look like death."""
-    from evalfarm.operations.probes import Readiness, answering_probes
+    from evalfarm.serve.health import Readiness, answering_probes
 
     readiness = Readiness(broker)
     with ExitStack() as stack:
@@ -158,7 +158,7 @@ def _probed(settings: SettingsFile, broker: str, host: str, port: int | None) ->
 
 def _start(settings: SettingsFile) -> Farm:
     """Services are often started together with their store, so one that is not up yet is waited for."""
-    from evalfarm.opening import open_farm
+    from evalfarm.embedded.opening import open_farm
 
     log_as_a_service()
     # A container's first process ignores any signal for which it has no handler.

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from evalfarm.output import Output, moment
-from evalfarm.reach import farm_options, reach
+from evalfarm.embedded.reach import farm_options, reach
+from evalfarm.output.result import Output, moment
 
 if TYPE_CHECKING:
-    from evalfarm.terminal import Terminal
+    from evalfarm.output.terminal import Terminal
 
 
 @click.group()
@@ -38,7 +38,7 @@ def start(learner: str | None, key: str | None) -> Output:
 @farm_options
 def show(session_id: str) -> Output:
     """Print a session, with the instructions that it began with."""
-    from evalfarm.connection import segment
+    from evalfarm.client.http import segment
 
     with reach() as farm:
         return _shown(farm.gate.get(f"sessions/{segment(session_id)}"))

@@ -10,8 +10,8 @@ from typing import Any
 
 import click
 
-from evalfarm.options import FILE, cases_option, drop_skills_option, run_options
-from evalfarm.output import Output
+from evalfarm.commands.options import FILE, cases_option, drop_skills_option, run_options
+from evalfarm.output.result import Output
 from evalfarm_core.errors import BadInput
 
 
@@ -30,8 +30,8 @@ def sweep(
     It is diagnostic: it runs no validation or holdout case, and cannot move the pointer.
     A parameter that is not given stays as the settings have it.
     """
-    from evalfarm.following import experiment
-    from evalfarm_core.text import read_text
+    from evalfarm.commands.follow import experiment
+    from evalfarm_core.io.text import read_text
 
     def fields() -> dict[str, Any]:
         variants = _grid(temperature, max_tokens)

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from evalfarm.output import Output, moment
-from evalfarm.reach import farm_options, reach
+from evalfarm.embedded.reach import farm_options, reach
+from evalfarm.output.result import Output, moment
 
 if TYPE_CHECKING:
-    from evalfarm.terminal import Terminal
+    from evalfarm.output.terminal import Terminal
 
 
 @click.group()
@@ -83,7 +83,7 @@ def list_tokens() -> Output:
 @farm_options
 def revoke(name: str) -> Output:
     """Revoke a token, by its id or its name. It stops working at once."""
-    from evalfarm.connection import segment
+    from evalfarm.client.http import segment
 
     with reach(writing=True) as farm:
         revoked = farm.gate.send("DELETE", f"/v1/tokens/{segment(name)}")

@@ -16,16 +16,16 @@ import click
 
 from evalfarm.commands.flower import FLOWER_PORT
 from evalfarm.commands.services import GATE_PORT
-from evalfarm.output import Output, show, show_error, wants_json
-from evalfarm.reach import settings_file, settings_options
+from evalfarm.embedded.reach import settings_file, settings_options
+from evalfarm.output.result import Output, show, show_error, wants_json
 from evalfarm_core.errors import EvalfarmError, Unreachable
 
 if TYPE_CHECKING:
-    from evalfarm.operations.layout import Layout
-    from evalfarm.operations.logins import Logins
-    from evalfarm.operations.supervision import Supervision
-    from evalfarm.terminal import Terminal
-    from evalfarm_gate.farm import Farm
+    from evalfarm.output.terminal import Terminal
+    from evalfarm.serve.layout import Layout
+    from evalfarm.serve.logins import Logins
+    from evalfarm.serve.supervisor import Supervision
+    from evalfarm_gate.project.context import Farm
 
 _PORT = click.IntRange(0, 65535)
 _START_SECONDS = 150
@@ -47,11 +47,11 @@ def up(port: int | None, workers: int, flower_port: int | None) -> int:
     Unless a broker is set, they share a private redis-server or valkey-server from PATH. With neither, it
     serves an embedded farm. The token is generated unless EVALFARM_ADMIN_TOKEN is set.
     """
-    from evalfarm.opening import open_farm
-    from evalfarm.operations.logins import flower_logins
-    from evalfarm.operations.supervision import Supervision
-    from evalfarm_gate.pages.signing_in import sign_in_url
-    from evalfarm_gate.tokens import Tokens
+    from evalfarm.embedded.opening import open_farm
+    from evalfarm.serve.logins import flower_logins
+    from evalfarm.serve.supervisor import Supervision
+    from evalfarm_gate.auth.tickets import sign_in_url
+    from evalfarm_gate.auth.tokens import Tokens
 
     settings, logins = settings_file(), flower_logins()
     token = os.environ.get("EVALFARM_ADMIN_TOKEN", "").strip() or secrets.token_hex(24)
@@ -77,9 +77,9 @@ def up(port: int | None, workers: int, flower_port: int | None) -> int:
 def _lay_out(
     port: int | None, workers: int, flower_port: int | None, token: str, logins: Logins
 ) -> tuple[Layout, dict[str, Any]]:
-    from evalfarm.operations.broker import ping, shown
-    from evalfarm.operations.layout import Layout, Ports, redis_program
-    from evalfarm.operations.listening import LOOPBACK
+    from evalfarm.doctor.broker import ping, shown
+    from evalfarm.serve.layout import Layout, Ports, redis_program
+    from evalfarm.serve.listening import LOOPBACK
 
     settings = settings_file()
     layout = Layout(settings, settings().farm.broker)
@@ -120,8 +120,8 @@ def _await_services(supervision: Supervision, found: dict[str, Any]) -> None:
 
 
 def _await_fleet(supervision: Supervision, farm: Farm, workers: int, began: float) -> None:
-    from evalfarm_core.fleet import FleetStatus
-    from evalfarm_storage.board import FLEET_REF
+    from evalfarm_core.protocol.fleet_status import FleetStatus
+    from evalfarm_storage.open_runs import FLEET_REF
 
     def mustered() -> bool:
         with suppress(EvalfarmError):
@@ -154,7 +154,7 @@ def _watch(supervision: Supervision) -> int:
 
 
 def _say(message: str) -> None:
-    from evalfarm_core.printable import printable
+    from evalfarm_core.io.escape import printable
 
     with suppress(OSError):  # After SIGHUP there is no terminal.
         os.write(sys.stderr.fileno(), f"{printable(message)}\n".encode(errors="backslashreplace"))

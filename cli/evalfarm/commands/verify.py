@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from evalfarm.output import Output
-from evalfarm.reach import farm_options, reach
+from evalfarm.embedded.reach import farm_options, reach
+from evalfarm.output.result import Output
 
 if TYPE_CHECKING:
-    from evalfarm.terminal import Terminal
+    from evalfarm.output.terminal import Terminal
 
 
 @click.command()
@@ -20,8 +20,8 @@ def verify() -> Output:
 
     Exit 1 names what is damaged. It calls no model.
     """
-    from evalfarm.connection import SLOW
-    from evalfarm_gate.phrases import count
+    from evalfarm.client.http import SLOW
+    from evalfarm_gate.runs.phrases import count
 
     with reach() as farm:
         found = farm.gate.get("verification", timeout=SLOW)

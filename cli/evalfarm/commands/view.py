@@ -8,8 +8,8 @@ import sys
 
 import click
 
-from evalfarm.output import Output, show, wants_json
-from evalfarm.reach import chosen, farm_options, reach, settings_file
+from evalfarm.embedded.reach import chosen, farm_options, reach, settings_file
+from evalfarm.output.result import Output, show, wants_json
 
 # The link is the only way into this gate, and its token dies with the process.
 _LOCAL_LINK_SECONDS = 365 * 24 * 3600
@@ -32,8 +32,8 @@ def view(run_id: str | None, port: int, no_browser: bool) -> Output | int:
 
 
 def _remote(run_id: str | None, *, browse: bool) -> Output:
-    from evalfarm import submitting
-    from evalfarm_gate.pages.signing_in import sign_in_url
+    from evalfarm.client import runs as submitting
+    from evalfarm_gate.auth.tickets import sign_in_url
 
     with reach() as farm:
         # Asking first turns a wrong address, token or id into an error here, and not in the browser.
@@ -51,8 +51,8 @@ def _remote(run_id: str | None, *, browse: bool) -> Output:
 
 def _serve(run_id: str | None, port: int, *, browse: bool) -> None:
     from evalfarm.commands.services import stop_on_signal
-    from evalfarm.local import LocalGate
-    from evalfarm_gate.pages.signing_in import sign_in_url
+    from evalfarm.embedded.farm import LocalGate
+    from evalfarm_gate.auth.tickets import sign_in_url
     from evalfarm_gate.runs.state import load_run
 
     settings, stop = settings_file(), stop_on_signal()

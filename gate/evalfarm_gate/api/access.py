@@ -9,8 +9,8 @@ from typing import Annotated
 from fastapi import Depends, Path, Request
 from fastapi.security import HTTPBearer
 
-from evalfarm_gate.farm import Farm, Project
-from evalfarm_gate.tokens import Caller, Scope, Tokens
+from evalfarm_gate.auth.tokens import Caller, Scope, Tokens
+from evalfarm_gate.project.context import Farm, Project
 from evalfarm_storage.store import PROJECT_NAME
 
 PROJECT_PATTERN = f"^{PROJECT_NAME}$"

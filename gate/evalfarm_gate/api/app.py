@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from fastapi import Depends, FastAPI
 
-from evalfarm_core.packs.pack import MAX_PACK_BYTES
-from evalfarm_core.text import size
+from evalfarm_core.io.text import size
 from evalfarm_gate.api import (
     episodes,
     health,
@@ -22,12 +21,13 @@ from evalfarm_gate.api import (
 )
 from evalfarm_gate.api.access import bearer
 from evalfarm_gate.api.failures import RESPONSES, handle_failures
-from evalfarm_gate.api.guard import MAX_BODY_BYTES, Guard
 from evalfarm_gate.api.paging import MAX_PAGE
-from evalfarm_gate.farm import Farm
+from evalfarm_gate.auth.middleware import MAX_BODY_BYTES, Guard
+from evalfarm_gate.auth.tokens import Tokens
 from evalfarm_gate.pages import project as project_pages
 from evalfarm_gate.pages import runs as run_pages
-from evalfarm_gate.tokens import Tokens
+from evalfarm_gate.project.context import Farm
+from evalfarm_packs.pack import MAX_PACK_BYTES
 
 _ROUTERS = (
     runs.router,

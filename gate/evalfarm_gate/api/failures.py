@@ -11,7 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from evalfarm_core.errors import BadInput, EvalfarmError, NotFound, TooLarge
-from evalfarm_core.problems import advice, label
+from evalfarm_core.io.validation_errors import advice, label
 from evalfarm_gate.documents import ErrorDocument
 from evalfarm_gate.pages.rendering import page, wants_page
 

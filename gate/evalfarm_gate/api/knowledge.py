@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from evalfarm_core.briefs import Pattern
 from evalfarm_core.errors import NotFound
+from evalfarm_core.model.briefs import Pattern
 from evalfarm_gate.api.access import PROJECT_PREFIX, Reader
 from evalfarm_gate.api.paging import Paging
 from evalfarm_gate.documents import Page

@@ -4,8 +4,8 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
 from evalfarm_gate.api.access import caller_of, farm_of
-from evalfarm_gate.census import Census
-from evalfarm_gate.projects import project_names
+from evalfarm_gate.monitoring.run_counts import Census
+from evalfarm_gate.project.names import project_names
 
 router = APIRouter(tags=["health"])
 
@@ -13,7 +13,7 @@ router = APIRouter(tags=["health"])
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 def metrics(request: Request) -> PlainTextResponse:
     """Prometheus text: the whole fleet, and the runs of the token's projects."""
-    from evalfarm_gate.metrics import CONTENT_TYPE, exposition
+    from evalfarm_gate.monitoring.metrics import CONTENT_TYPE, exposition
 
     caller, farm, state = caller_of(request), farm_of(request), request.app.state
     caller.require("read")

@@ -8,14 +8,13 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query, Request
 from starlette.concurrency import run_in_threadpool
 
-from evalfarm_core.cases import Split
-from evalfarm_core.packs.reading import read_pack
+from evalfarm_core.model.cases import Split
 from evalfarm_core.records import Digest, Record
 from evalfarm_gate.api.access import PROJECT_PREFIX, Admin, Reader, Runner
 from evalfarm_gate.api.paging import Paging
 from evalfarm_gate.documents import Document, Page
-from evalfarm_gate.holdouts import HoldoutStatus, holdout_status
-from evalfarm_gate.packs import (
+from evalfarm_gate.project.holdouts import HoldoutStatus, holdout_status
+from evalfarm_gate.project.packs import (
     NAME_PATTERN,
     Registration,
     StoredPack,
@@ -25,6 +24,7 @@ from evalfarm_gate.packs import (
     registrations,
     store_pack,
 )
+from evalfarm_packs.read import read_pack
 from evalfarm_storage.store import Store
 
 router = APIRouter(prefix=PROJECT_PREFIX, tags=["packs"])

@@ -6,11 +6,11 @@ from fastapi import APIRouter
 from pydantic import StrictInt, StringConstraints
 
 from evalfarm_core.records import Record
-from evalfarm_gate import pointer
 from evalfarm_gate.api.access import PROJECT_PREFIX, Admin, Reader
 from evalfarm_gate.api.paging import Paging
 from evalfarm_gate.documents import GenerationDocument, Page, RevisionDocument
-from evalfarm_gate.revision_document import generation_document, revision_document
+from evalfarm_gate.project import pointer
+from evalfarm_gate.project.revision_view import generation_document, revision_document
 from evalfarm_gate.runs.requests import Instructions
 
 router = APIRouter(prefix=PROJECT_PREFIX, tags=["revisions"])

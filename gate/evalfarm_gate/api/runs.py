@@ -3,16 +3,16 @@
 from fastapi import APIRouter
 
 from evalfarm_core.errors import Forbidden
-from evalfarm_gate import sealing
 from evalfarm_gate.api.access import PROJECT_PREFIX, Access, Admin, Reader, Runner
 from evalfarm_gate.api.paging import Paging
 from evalfarm_gate.documents import Page, RunDocument
-from evalfarm_gate.packs import StoredPack, find_pack, registrations
-from evalfarm_gate.run_document import run_document
+from evalfarm_gate.project import sealing
+from evalfarm_gate.project.packs import StoredPack, find_pack, registrations
 from evalfarm_gate.runs import control
 from evalfarm_gate.runs.requests import CapsRequest, RunRequest
 from evalfarm_gate.runs.state import ACTIVATING, load_run, run_ids
 from evalfarm_gate.runs.submission import submit
+from evalfarm_gate.runs.view import run_document
 
 router = APIRouter(prefix=PROJECT_PREFIX + "/runs", tags=["runs"])
 

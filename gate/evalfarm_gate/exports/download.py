@@ -14,8 +14,8 @@ from evalfarm_gate.exports.spreadsheet import as_csv
 from evalfarm_gate.pages.rendering import templates
 from evalfarm_gate.pages.side_by_side import side_by_side
 from evalfarm_gate.pages.verdicts import verdict_of
-from evalfarm_gate.run_document import run_document
 from evalfarm_gate.runs.state import Run
+from evalfarm_gate.runs.view import run_document
 
 Format = Literal["html", "jsonl", "csv"]
 

@@ -8,12 +8,12 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from evalfarm_core.packs.cells import MAX_CELL
-from evalfarm_core.printable import printable
-from evalfarm_gate import phrases
+from evalfarm_core.io.escape import printable
 from evalfarm_gate.documents import RunDocument
 from evalfarm_gate.exports.episodes import EpisodeDocument, open_episodes
+from evalfarm_gate.runs import phrases
 from evalfarm_gate.runs.state import Run
+from evalfarm_packs.formats.cells import MAX_CELL
 
 Row = dict[str, Any]
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from evalfarm_core.cases import Split
-from evalfarm_core.jobs import Place
-from evalfarm_core.results import Judgment
-from evalfarm_gate.packs import StoredSplit
+from evalfarm_core.model.cases import Split
+from evalfarm_core.model.jobs import Place
+from evalfarm_core.model.results import Judgment
+from evalfarm_gate.project.packs import StoredSplit
 from evalfarm_gate.runs.state import Run
 from evalfarm_gate.scoring.episodes import OrderEpisodes
 from evalfarm_gate.scoring.marking import expected_draws

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Literal
 
-from evalfarm_core.briefs import Brief, Findings
 from evalfarm_core.errors import BadInput
+from evalfarm_core.model.briefs import Brief, Findings
+from evalfarm_core.model.results import Maintenance, Proposal
+from evalfarm_core.model.revisions import Revision, Skill, with_skill
 from evalfarm_core.records import Digest, Stored
-from evalfarm_core.results import Maintenance, Proposal
-from evalfarm_core.revisions import Revision, Skill, with_skill
 from evalfarm_gate.scoring.gaps import GapCount
 from evalfarm_gate.scoring.marking import Keep
 from evalfarm_gate.scoring.reports import GapCause, Gaps

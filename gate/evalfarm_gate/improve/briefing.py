@@ -9,13 +9,13 @@ from itertools import islice
 from operator import itemgetter
 from typing import TypeVar
 
-from evalfarm_core.briefs import Brief, FailedCriterion, TrainingFailure, Trial
-from evalfarm_core.conversations import Conversation, ToolCall, Turn
+from evalfarm_core.model.briefs import Brief, FailedCriterion, TrainingFailure, Trial
+from evalfarm_core.model.conversations import Conversation, ToolCall, Turn
+from evalfarm_core.model.revisions import Revision
 from evalfarm_core.records import Record, canonical_bytes, digest_of
-from evalfarm_core.revisions import Revision
-from evalfarm_gate.farm import Project
 from evalfarm_gate.improve import knowledge
 from evalfarm_gate.improve.advice import AdviceReport
+from evalfarm_gate.project.context import Project
 from evalfarm_gate.runs.state import Run, find_run
 from evalfarm_gate.scoring.episodes import Episodes
 from evalfarm_gate.scoring.reports import Draw

@@ -7,7 +7,7 @@ from typing import Literal
 
 from evalfarm_core.errors import Refused
 from evalfarm_core.records import Digest, Stored, digest_of
-from evalfarm_gate.farm import Project
+from evalfarm_gate.project.context import Project
 
 _REF = "cooldown"
 

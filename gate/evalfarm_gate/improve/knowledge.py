@@ -7,9 +7,9 @@ from datetime import datetime
 from itertools import islice
 from typing import Literal
 
-from evalfarm_core.briefs import Findings, Pattern
+from evalfarm_core.model.briefs import Findings, Pattern
 from evalfarm_core.records import Digest, Stored
-from evalfarm_gate.farm import Project
+from evalfarm_gate.project.context import Project
 from evalfarm_storage.store import Store
 
 _HEAD = "knowledge"

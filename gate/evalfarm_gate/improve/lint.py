@@ -8,8 +8,8 @@ from functools import lru_cache
 from itertools import chain
 from typing import Literal
 
-from evalfarm_core.cases import Case
-from evalfarm_core.revisions import (
+from evalfarm_core.model.cases import Case
+from evalfarm_core.model.revisions import (
     MAX_ALL_SKILLS_CHARACTERS,
     MAX_BASE_CHARACTERS,
     MAX_SKILL_CHARACTERS,

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 
 from evalfarm_core.errors import Damaged, NotFound
+from evalfarm_core.model.revisions import Revision
 from evalfarm_core.records import Digest
-from evalfarm_core.revisions import Revision
-from evalfarm_gate import pointer
-from evalfarm_gate.farm import Project
-from evalfarm_gate.learners import banks, checks, imports, sessions
+from evalfarm_gate.bench import imports
+from evalfarm_gate.learners import banks, checks, sessions
+from evalfarm_gate.project import pointer
+from evalfarm_gate.project.context import Project
 from evalfarm_tutoring.learning import stages
 from evalfarm_tutoring.learning.bank import Bank
 

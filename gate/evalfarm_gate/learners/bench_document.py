@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from datetime import datetime
 
-from evalfarm_core.cases import Split
-from evalfarm_core.models import ExecutionKind
+from evalfarm_core.model.cases import Split
+from evalfarm_core.model.roles import ExecutionKind
 from evalfarm_gate.documents import Document
 from evalfarm_gate.learners.documents import Figure
 from evalfarm_gate.runs.state import Kind, Status

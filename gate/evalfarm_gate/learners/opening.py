@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, StringConstraints
 
 from evalfarm_core.errors import BadInput
 from evalfarm_core.records import Digest, Record, Stored, canonical_json, canonical_value, digest_of
-from evalfarm_gate.farm import Project
+from evalfarm_gate.project.context import Project
 from evalfarm_storage.store import Held
 from evalfarm_tutoring.learning.columns import as_text
 

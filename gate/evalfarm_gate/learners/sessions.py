@@ -6,12 +6,12 @@ from datetime import datetime
 from typing import Literal
 
 from evalfarm_core.errors import NotFound
+from evalfarm_core.model.revisions import Revision
 from evalfarm_core.records import Digest, Stored
-from evalfarm_core.revisions import Revision
-from evalfarm_gate import pointer
-from evalfarm_gate.farm import Project
 from evalfarm_gate.learners.documents import SessionDocument
 from evalfarm_gate.learners.opening import StartRequest, find, open_once
+from evalfarm_gate.project import pointer
+from evalfarm_gate.project.context import Project
 
 FOLDER = "sessions"
 

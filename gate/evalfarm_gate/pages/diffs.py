@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from evalfarm_core.records import Digest
-from evalfarm_gate.revision_document import difference_of
+from evalfarm_gate.project.revision_view import difference_of
 from evalfarm_storage.store import Store
 
 MOST_LINES = 1_000

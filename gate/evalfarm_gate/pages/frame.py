@@ -10,9 +10,9 @@ from fastapi import Depends, Query, Request
 from starlette.responses import HTMLResponse
 
 from evalfarm_gate.api.access import Reader, caller_of, farm_of, tokens_of
+from evalfarm_gate.auth.tokens import ALL_PROJECTS
 from evalfarm_gate.pages.rendering import page
-from evalfarm_gate.projects import project_names
-from evalfarm_gate.tokens import ALL_PROJECTS
+from evalfarm_gate.project.names import project_names
 
 PageNumber = Annotated[int, Query(ge=1, le=10**9)]
 

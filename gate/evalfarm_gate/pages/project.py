@@ -4,13 +4,13 @@ from itertools import islice, zip_longest
 
 from fastapi import APIRouter, Response
 
-from evalfarm_core.revisions import Revision
-from evalfarm_gate import pointer
-from evalfarm_gate.holdouts import holdout_status
+from evalfarm_core.model.revisions import Revision
 from evalfarm_gate.improve.briefing import trials
 from evalfarm_gate.improve.knowledge import snapshots
 from evalfarm_gate.pages.diffs import diff_of
 from evalfarm_gate.pages.frame import Framed, PageNumber, Pager
+from evalfarm_gate.project import pointer
+from evalfarm_gate.project.holdouts import holdout_status
 
 router = APIRouter(prefix="/projects/{project}")
 

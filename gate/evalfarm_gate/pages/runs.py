@@ -5,8 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from evalfarm_core.cases import MAX_NAME, Split
-from evalfarm_gate import pointer, sealing
+from evalfarm_core.model.cases import MAX_NAME, Split
 from evalfarm_gate.api.access import PROJECT_PATTERN, Access, caller_of, farm_of
 from evalfarm_gate.api.episodes import export_run
 from evalfarm_gate.exports.episodes import tell
@@ -14,8 +13,9 @@ from evalfarm_gate.pages.frame import Frame, Framed, PageNumber, Pager, projects
 from evalfarm_gate.pages.rendering import redirect
 from evalfarm_gate.pages.side_by_side import side_by_side
 from evalfarm_gate.pages.verdicts import verdict_of
-from evalfarm_gate.run_document import run_document
+from evalfarm_gate.project import pointer, sealing
 from evalfarm_gate.runs.state import load_run, run_ids
+from evalfarm_gate.runs.view import run_document
 from evalfarm_storage.prefetch import prefetched
 
 router = APIRouter()

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from evalfarm_gate import sealing
 from evalfarm_gate.documents import RunDocument
 from evalfarm_gate.pages.diffs import diff_of
 from evalfarm_gate.pages.plots import gain_plot
+from evalfarm_gate.project import sealing
 from evalfarm_gate.runs.state import Run
 from evalfarm_gate.scoring.families import Families
 

@@ -6,17 +6,14 @@ import math
 from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache, partial
 
-from evalfarm_core.cases import Split
-from evalfarm_core.expansion import ASSUMPTIONS
-from evalfarm_core.models import ROLES, Role
-from evalfarm_core.requests import utf8_length
-from evalfarm_core.revisions import Revision
-from evalfarm_core.settings import Policy
-from evalfarm_gate import pointer
+from evalfarm_core.model.cases import Split
+from evalfarm_core.model.episodes import ASSUMPTIONS
+from evalfarm_core.model.revisions import Revision
+from evalfarm_core.model.roles import ROLES, Role
+from evalfarm_core.prompts.requests import utf8_length
+from evalfarm_core.settings.schema import Policy
 from evalfarm_gate.documents import Problem
-from evalfarm_gate.farm import Project
 from evalfarm_gate.improve import briefing, cooldown
-from evalfarm_gate.packs import StoredPack, split_of
 from evalfarm_gate.planning import workload
 from evalfarm_gate.planning.documents import (
     Amounts,
@@ -30,8 +27,11 @@ from evalfarm_gate.planning.rates import Rates
 from evalfarm_gate.planning.refusals import models_so_far, refusals_of, require_fresh_holdout
 from evalfarm_gate.planning.workload import Calls, Stage, together
 from evalfarm_gate.policy.power import Power, chances
+from evalfarm_gate.project import pointer
+from evalfarm_gate.project.context import Project
+from evalfarm_gate.project.packs import StoredPack, split_of
 from evalfarm_gate.runs.control import require_enforceable
-from evalfarm_gate.runs.freezing import SPLITS_USED, require_a_change, revised
+from evalfarm_gate.runs.spec import SPLITS_USED, require_a_change, revised
 from evalfarm_gate.runs.state import ACTIVATING, StageName
 
 _CONFIRMATION: dict[Split, StageName] = {

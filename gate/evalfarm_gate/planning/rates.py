@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from evalfarm_core.models import Model, Role
-from evalfarm_core.settings import Settings
+from evalfarm_core.model.roles import Model, Role
+from evalfarm_core.settings.schema import Settings
 from evalfarm_gate.planning.documents import Amounts
 from evalfarm_gate.planning.workload import Call, Calls, Models
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 
 from evalfarm_core.errors import BadInput, Refused
-from evalfarm_core.models import Model, Role
-from evalfarm_core.settings import PLACEHOLDER_MODEL, Settings
-from evalfarm_gate import ledger
+from evalfarm_core.model.roles import Model, Role
+from evalfarm_core.settings.schema import PLACEHOLDER_MODEL, Settings
 from evalfarm_gate.documents import Problem
-from evalfarm_gate.packs import StoredPack, split_of
+from evalfarm_gate.project import ledger
+from evalfarm_gate.project.packs import StoredPack, split_of
 from evalfarm_storage.store import Store
 
 

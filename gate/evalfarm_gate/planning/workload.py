@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from evalfarm_core.briefs import Brief
-from evalfarm_core.cases import Case
-from evalfarm_core.expansion import estimate, likely_tokens, tokens_in
-from evalfarm_core.models import Model, Role
-from evalfarm_core.prompts import PROMPTS
-from evalfarm_core.requests import Request, maintainer_request, proposer_request
+from evalfarm_core.model.briefs import Brief
+from evalfarm_core.model.cases import Case
+from evalfarm_core.model.episodes import estimate, likely_tokens, tokens_in
+from evalfarm_core.model.roles import Model, Role
+from evalfarm_core.prompts.requests import Request, maintainer_request, proposer_request
+from evalfarm_core.prompts.templates import PROMPTS
 from evalfarm_gate.improve.briefing import FAILURE_BYTES, MOST_FAILURES
-from evalfarm_gate.packs import StoredSplit, cases_of
+from evalfarm_gate.project.packs import StoredSplit, cases_of
 from evalfarm_gate.runs.state import StageName
 from evalfarm_storage.store import Store
 

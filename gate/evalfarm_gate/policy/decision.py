@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
 from evalfarm_core.records import Record
-from evalfarm_core.settings import Policy
+from evalfarm_core.settings.schema import Policy
 from evalfarm_gate.policy import rules
 from evalfarm_gate.policy.evidence import Evidence, Pair
 from evalfarm_gate.policy.notes import notes_on

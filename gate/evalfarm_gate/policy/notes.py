@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from statistics import NormalDist, pstdev
 
-from evalfarm_core.settings import Policy
+from evalfarm_core.settings.schema import Policy
 from evalfarm_gate.policy import rules
 from evalfarm_gate.policy.evidence import Evidence
 from evalfarm_gate.policy.rules import LEVEL, Reason, Tally

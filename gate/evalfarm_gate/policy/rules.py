@@ -9,7 +9,7 @@ import math
 from fractions import Fraction
 from typing import Literal, NamedTuple, get_args
 
-from evalfarm_core.settings import Policy
+from evalfarm_core.settings.schema import Policy
 from evalfarm_gate.policy.statistics import significant
 
 RULES_VERSION = 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from evalfarm_core.records import Record
-from evalfarm_core.settings import Policy
+from evalfarm_core.settings.schema import Policy
 from evalfarm_gate.policy.rules import CRITICAL_MARGIN, LEVEL, MIN_FAMILIES, MIN_GAIN, Reason, Tally
 from evalfarm_gate.policy.statistics import sign_test
 

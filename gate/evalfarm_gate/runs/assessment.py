@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from evalfarm_core.records import Stored
 from evalfarm_gate.improve.advice import read_advice
-from evalfarm_gate.packs import StoredSplit
-from evalfarm_gate.runs.course import required
+from evalfarm_gate.project.packs import StoredSplit
+from evalfarm_gate.runs.kinds import required
 from evalfarm_gate.runs.state import SPLIT_OF_STAGE, Run, Stage
 from evalfarm_gate.scoring.calibration import Labels, calibrate
 from evalfarm_gate.scoring.marking import Keep

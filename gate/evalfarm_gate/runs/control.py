@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from evalfarm_core.assignments import Caps, Halt
 from evalfarm_core.errors import BadInput
-from evalfarm_core.models import Model, Role
-from evalfarm_core.settings import Settings
-from evalfarm_gate.farm import Project
+from evalfarm_core.model.roles import Model, Role
+from evalfarm_core.protocol.run_control import Caps, PauseReason
+from evalfarm_core.settings.schema import Settings
+from evalfarm_gate.project.context import Project
 from evalfarm_gate.runs import steps
 from evalfarm_gate.runs.state import SPLIT_OF_STAGE, Run, Verdict, load_run
-from evalfarm_storage.board import OpenRun, Posted
+from evalfarm_storage.open_runs import OpenRun, Posted
 
 
 def post(project: Project, run_id: str, epoch: int) -> None:
@@ -22,7 +22,7 @@ def post(project: Project, run_id: str, epoch: int) -> None:
 
 def pause(project: Project, run_id: str, by: str) -> Run:
     """Calls in flight finish and are kept. A run that already has its verdict is left to end."""
-    why = Halt(code="paused", message=f"Paused by {by}.")
+    why = PauseReason(code="paused", message=f"Paused by {by}.")
     while (run := load_run(project, run_id)).state.status == "running" and not run.state.verdict:
         steps.pause(run, why)
     return run
@@ -30,7 +30,7 @@ def pause(project: Project, run_id: str, by: str) -> Run:
 
 def cancel(project: Project, run_id: str, by: str) -> Run:
     """Final. A holdout that the run has consumed stays consumed."""
-    why = Halt(code="cancelled", message=f"Cancelled by {by}.")
+    why = PauseReason(code="cancelled", message=f"Cancelled by {by}.")
     while (run := load_run(project, run_id)).state.status in ("running", "paused") and not run.state.verdict:
         steps.end(run, "cancelled", why)
     return run

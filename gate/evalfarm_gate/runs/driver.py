@@ -7,12 +7,12 @@ import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
-from evalfarm_core.assignments import Halt
 from evalfarm_core.errors import BadInput, Damaged, EvalfarmError, Unreachable
-from evalfarm_gate.farm import Farm
+from evalfarm_core.protocol.run_control import PauseReason
+from evalfarm_gate.project.context import Farm
 from evalfarm_gate.runs import steps
 from evalfarm_gate.runs.state import Run, find_run
-from evalfarm_storage.board import OpenRun, Posted, open_runs
+from evalfarm_storage.open_runs import OpenRun, Posted, open_runs
 
 log = logging.getLogger(__name__)
 
@@ -85,11 +85,11 @@ class Driver:
         except (Unreachable, BadInput):
             raise  # Both come from the store, such as expired credentials, and may pass.
         except Damaged as error:
-            steps.pause(run, Halt(code=error.code, message=error.message))
+            steps.pause(run, PauseReason(code=error.code, message=error.message))
         except Exception as error:
             log.exception("run_step_failed", extra={"run": run.id})
             message = f"The gate failed unexpectedly ({type(error).__name__}). Its log says where."
-            steps.pause(run, Halt(code="internal_error", message=message))
+            steps.pause(run, PauseReason(code="internal_error", message=message))
         return True
 
     def _gives_up_waiting(self, run: Run, opened: OpenRun) -> bool:
@@ -103,4 +103,4 @@ class Driver:
             return False
         seconds = self._farm.settings().run.outage_seconds
         message = f"No scheduler has tended this run for {seconds:g} s. Start one with `evalfarm scheduler`."
-        return now - since > seconds and steps.pause(run, Halt(code="no_scheduler", message=message))
+        return now - since > seconds and steps.pause(run, PauseReason(code="no_scheduler", message=message))

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from evalfarm_core.assignments import Manifest, ManifestPage
-from evalfarm_core.orders import Order
+from evalfarm_core.model.orders import Order
+from evalfarm_core.model.revisions import Revision
+from evalfarm_core.protocol.run_control import Manifest, ManifestPage
 from evalfarm_core.records import Digest, Stored, canonical_bytes, digest_of
-from evalfarm_core.revisions import Revision
 from evalfarm_gate.runs.assessment import assess
-from evalfarm_gate.runs.course import Begin, next_move
+from evalfarm_gate.runs.kinds import Begin, next_move
 from evalfarm_gate.runs.state import Run, Stage, Verdict
 from evalfarm_gate.scoring.calibration import CalibrationReport
 from evalfarm_gate.scoring.families import Families

@@ -6,9 +6,9 @@ from typing import Annotated, Self
 
 from pydantic import Field, StrictBool, StrictInt, StringConstraints, model_validator
 
-from evalfarm_core.assignments import Caps
+from evalfarm_core.model.revisions import MAX_BASE_CHARACTERS
+from evalfarm_core.protocol.run_control import Caps
 from evalfarm_core.records import Record
-from evalfarm_core.revisions import MAX_BASE_CHARACTERS
 from evalfarm_gate.runs.state import Kind
 from evalfarm_gate.scoring.calibration import Label
 

@@ -10,17 +10,17 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field
 
-from evalfarm_core.assignments import Assignment, Caps, Halt, Spend
-from evalfarm_core.cases import Split
 from evalfarm_core.errors import NotFound
-from evalfarm_core.models import Model, Role
-from evalfarm_core.orders import Arm
+from evalfarm_core.model.cases import Split
+from evalfarm_core.model.orders import Arm
+from evalfarm_core.model.roles import Model, Role
+from evalfarm_core.protocol.run_control import Assignment, Caps, PauseReason, Spend
 from evalfarm_core.records import Digest, Record, Stored
-from evalfarm_core.settings import Policy
-from evalfarm_gate.farm import ID_PATTERN, Project
+from evalfarm_core.settings.schema import Policy
 from evalfarm_gate.policy import RULES_VERSION
+from evalfarm_gate.project.context import ID_PATTERN, Project
 from evalfarm_gate.scoring.reports import SplitReport
-from evalfarm_storage.board import run_ref
+from evalfarm_storage.open_runs import run_ref
 from evalfarm_storage.store import Held
 
 T = TypeVar("T", bound=Stored)
@@ -120,7 +120,7 @@ class State(Stored):
     """Set before the pointer moves. From then on the run can no longer be paused or cancelled."""
     repaired_verdicts: tuple[Digest, ...] = ()
     activated: bool = False
-    error: Halt | None = None
+    error: PauseReason | None = None
     ended_at: datetime | None = None
 
 

@@ -5,17 +5,17 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 
-from evalfarm_core.assignments import Assignment, Halt, Manifest, Progress, Spend, total
-from evalfarm_core.cases import Split
 from evalfarm_core.errors import Refused
-from evalfarm_core.models import ROLES, Role
-from evalfarm_gate import ledger, pointer
+from evalfarm_core.model.cases import Split
+from evalfarm_core.model.roles import ROLES, Role
+from evalfarm_core.protocol.run_control import Assignment, Manifest, PauseReason, Progress, Spend, total
 from evalfarm_gate.improve import knowledge
 from evalfarm_gate.improve.advice import AdviceReport
+from evalfarm_gate.project import ledger, pointer
 from evalfarm_gate.runs.assessment import assess
-from evalfarm_gate.runs.course import Begin, candidate_of, next_move, required
+from evalfarm_gate.runs.kinds import Begin, candidate_of, next_move, required
 from evalfarm_gate.runs.state import ACTIVATING, Run, Stage, StageName, Status, Verdict
-from evalfarm_storage.board import progress_ref
+from evalfarm_storage.open_runs import progress_ref
 
 log = logging.getLogger(__name__)
 
@@ -57,14 +57,14 @@ def by_role(spends: Sequence[dict[Role, Spend]]) -> dict[Role, Spend]:
     return {role: total(each) for role, each in found.items() if each}
 
 
-def pause(run: Run, why: Halt) -> bool:
+def pause(run: Run, why: PauseReason) -> bool:
     paused = run.change(status="paused", assignment=None, error=why)
     if paused:
         log.info("run_paused", extra={"project": run.project.name, "run": run.id, "code": why.code})
     return paused
 
 
-def end(run: Run, status: Status, error: Halt | None = None, *, activated: bool = False) -> bool:
+def end(run: Run, status: Status, error: PauseReason | None = None, *, activated: bool = False) -> bool:
     now = run.project.farm.now()
     ended = run.change(status=status, assignment=None, error=error, activated=activated, ended_at=now)
     if ended:
@@ -93,7 +93,7 @@ def _begin(run: Run, move: Begin) -> None:
     try:
         seen = _put_on_record(run, move.stage)
     except Refused as refusal:
-        end(run, "refused", Halt(code=refusal.code, message=refusal.message))
+        end(run, "refused", PauseReason(code=refusal.code, message=refusal.message))
         return
     stage = Stage(name=move.stage, order=run.project.store.put(move.order()), candidates_seen=seen)
     stages = (*run.state.stages, stage)
@@ -150,4 +150,4 @@ def _settle(run: Run, verdict: Verdict) -> None:
         end(run, "accepted", activated=True)
     else:
         lost = pointer.stale(spec.generation, pointer.active(run.project.store).number)
-        end(run, "accepted", Halt(code=lost.code, message=lost.message))
+        end(run, "accepted", PauseReason(code=lost.code, message=lost.message))

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from typing import Literal
 
-from evalfarm_core.assignments import Caps
 from evalfarm_core.errors import BadInput, EvalfarmError, Unreachable
+from evalfarm_core.protocol.run_control import Caps
 from evalfarm_core.records import Digest, Stored, canonical_bytes, digest_of
-from evalfarm_gate import ledger
-from evalfarm_gate.farm import Project
 from evalfarm_gate.improve import cooldown
-from evalfarm_gate.packs import StoredPack
-from evalfarm_gate.projects import note_project
+from evalfarm_gate.project import ledger
+from evalfarm_gate.project.context import Project
+from evalfarm_gate.project.names import note_project
+from evalfarm_gate.project.packs import StoredPack
 from evalfarm_gate.runs.control import post, require_enforceable
-from evalfarm_gate.runs.freezing import freeze
 from evalfarm_gate.runs.requests import RunRequest
+from evalfarm_gate.runs.spec import freeze
 from evalfarm_gate.runs.state import ACTIVATING, Run, Spec, State, find_run, load_run
-from evalfarm_storage.board import run_ref
+from evalfarm_storage.open_runs import run_ref
 
 
 class _Claim(Stored):

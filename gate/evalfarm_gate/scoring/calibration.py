@@ -8,17 +8,17 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StrictBool, StringConstraints
 
-from evalfarm_core.cases import Case, Name
 from evalfarm_core.errors import BadInput
-from evalfarm_core.orders import Part, RecordedReply, ReplyChunk
+from evalfarm_core.model.cases import Case, Name
+from evalfarm_core.model.orders import Part, RecordedReply, ReplyChunk
+from evalfarm_core.model.results import Judgment
 from evalfarm_core.records import Record, Stored, canonical_bytes
-from evalfarm_core.results import Judgment
-from evalfarm_core.tables.rows import name_key
-from evalfarm_gate.packs import StoredPack, StoredSplit, cases_of, in_chunks
 from evalfarm_gate.policy.agreement import Agreement, agreement
+from evalfarm_gate.project.packs import StoredPack, StoredSplit, cases_of, in_chunks
 from evalfarm_gate.scoring.gaps import GapCount
 from evalfarm_gate.scoring.reports import Gaps
 from evalfarm_gate.scoring.results import OrderResults
+from evalfarm_packs.formats.rows import name_key
 from evalfarm_storage.store import Store
 
 _WORST_KEPT = 10

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from evalfarm_core.cases import Case
-from evalfarm_core.jobs import Place
-from evalfarm_core.orders import CaseChunk, Order
+from evalfarm_core.model.cases import Case
+from evalfarm_core.model.jobs import Place
+from evalfarm_core.model.orders import CaseChunk, Order
+from evalfarm_core.model.results import Entry, Execution, Judgment, Segment
 from evalfarm_core.records import Digest, canonical_json
-from evalfarm_core.results import Entry, Execution, Judgment, Segment
 from evalfarm_gate.scoring.families import Families
 from evalfarm_gate.scoring.reports import Draw, DrawPage, Side, SplitReport
 from evalfarm_storage.segments import Segments

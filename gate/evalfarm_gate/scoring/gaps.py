@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 
-from evalfarm_core.models import Role
-from evalfarm_core.results import Failure
+from evalfarm_core.model.results import Failure
+from evalfarm_core.model.roles import Role
 from evalfarm_gate.scoring.reports import GapCause, Gaps, MissingEpisode
 from evalfarm_gate.scoring.results import OrderResults
 

@@ -6,12 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from evalfarm_core.cases import Case
-from evalfarm_core.orders import Order
+from evalfarm_core.model.cases import Case
+from evalfarm_core.model.orders import Order
+from evalfarm_core.model.results import Flag
 from evalfarm_core.records import Digest, Stored
-from evalfarm_core.results import Flag
-from evalfarm_gate.packs import StoredSplit, cases_of
 from evalfarm_gate.policy import Grade
+from evalfarm_gate.project.packs import StoredSplit, cases_of
 from evalfarm_gate.scoring.gaps import GapCount
 from evalfarm_gate.scoring.reports import CriterionReport, Draw, DrawIndex, DrawPage, Side
 from evalfarm_gate.scoring.results import Graded, OrderResults

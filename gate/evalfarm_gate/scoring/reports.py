@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from evalfarm_core.jobs import Place
-from evalfarm_core.models import Role
+from evalfarm_core.model.jobs import Place
+from evalfarm_core.model.results import Flag
+from evalfarm_core.model.roles import Role
 from evalfarm_core.records import Digest, Record, Stored
-from evalfarm_core.results import Flag
 from evalfarm_gate.policy import Decision
 
 

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar, cast
 
-from evalfarm_core.assignments import Manifest, ManifestPage
-from evalfarm_core.cases import Case
 from evalfarm_core.errors import Damaged
-from evalfarm_core.jobs import Attempt, Place
-from evalfarm_core.models import Role
-from evalfarm_core.orders import Order
+from evalfarm_core.model.cases import Case
+from evalfarm_core.model.jobs import Attempt, Place
+from evalfarm_core.model.orders import Order
+from evalfarm_core.model.results import Body, Entry, Flag, Judgment
+from evalfarm_core.model.roles import Role
+from evalfarm_core.protocol.run_control import Manifest, ManifestPage
 from evalfarm_core.records import Digest, short
-from evalfarm_core.results import Body, Entry, Flag, Judgment
 from evalfarm_storage.prefetch import prefetched
 from evalfarm_storage.segments import Segments
 from evalfarm_storage.store import Store

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from evalfarm_core.settings import Policy
-from evalfarm_gate.packs import StoredSplit
+from evalfarm_core.settings.schema import Policy
 from evalfarm_gate.policy import Grade, Pair, confirmation_needed, decide, split_score
+from evalfarm_gate.project.packs import StoredSplit
 from evalfarm_gate.scoring.families import keep_families
 from evalfarm_gate.scoring.gaps import GapCount
 from evalfarm_gate.scoring.marking import Keep, Marking

@@ -12,9 +12,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, StringConstraints, ValidationError
 
 from evalfarm_core.errors import BadInput, TooLarge, did_you_mean
-from evalfarm_core.problems import Problems, explain, label
+from evalfarm_core.io.validation_errors import Problems, explain, label
 from evalfarm_core.records import Record, Stored
-from evalfarm_core.tables.rows import DateCell, name_key, read_bool
+from evalfarm_packs.formats.rows import DateCell, name_key, read_bool
 from evalfarm_tutoring.learning.columns import Columns, as_text
 from evalfarm_tutoring.learning.grading import Item, echoes, sealed_item
 from evalfarm_tutoring.learning.stages import STAGES, Stage
@@ -110,7 +110,7 @@ def remarks(questions: Sequence[Question]) -> Iterator[str]:
 
 def read_questions(path: Path) -> list[Question]:
     """From any table, JSON or YAML file. Raises `BadInput` with every problem, each by its line."""
-    from evalfarm_core.tables import read_rows
+    from evalfarm_packs.formats import read_rows
 
     problems, placed = Problems(), list[tuple[str, Question]]()
     rows = read_rows(path, required=["stage"], known=_COLUMNS.known, under=["items"], problems=problems)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from evalfarm_core.tables.rows import name_key
+from evalfarm_packs.formats.rows import name_key
 from evalfarm_tutoring.numbers import readings
 
 

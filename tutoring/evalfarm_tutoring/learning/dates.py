@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
-from evalfarm_core.problems import label
+from evalfarm_core.io.validation_errors import label
 
 DateOrder = Literal["day-first", "month-first"]
 

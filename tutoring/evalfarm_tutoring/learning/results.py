@@ -13,9 +13,9 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 from pydantic import BeforeValidator, StringConstraints, ValidationError
 
 from evalfarm_core.errors import TooLarge
-from evalfarm_core.problems import Problems, explain, label
+from evalfarm_core.io.validation_errors import Problems, explain, label
 from evalfarm_core.records import Record
-from evalfarm_core.tables.rows import DateCell, name_key
+from evalfarm_packs.formats.rows import DateCell, name_key
 from evalfarm_tutoring.learning.columns import Columns, as_text
 from evalfarm_tutoring.learning.dates import DateOrder, order_shown_by, read_date
 from evalfarm_tutoring.learning.scores import Rating, is_bare, is_blank, read_rating, read_score
@@ -83,7 +83,7 @@ class ResultFile:
 
 def read_results(path: Path) -> ResultFile:
     """Names each row's cells. What they say is read by `meanings`."""
-    from evalfarm_core.tables import read_rows
+    from evalfarm_packs.formats import read_rows
 
     problems, found = Problems(), ResultFile()
     under = ("rows", "records", "results", "feedback", "data")

@@ -8,7 +8,7 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
-from evalfarm_core.problems import label
+from evalfarm_core.io.validation_errors import label
 from evalfarm_tutoring.numbers import readings
 
 _LARGEST = 10**6

@@ -11,7 +11,7 @@ from evalfarm_tutoring.transcripts.messages import MessageLike, TranscriptMessag
 from evalfarm_tutoring.transcripts.profile import bundled_profile
 
 if TYPE_CHECKING:
-    from evalfarm_core.cases import Case
+    from evalfarm_core.model.cases import Case
 
 _ANY_STATE = "\nTopic: Any\nSubskill: 1/5\n"
 
@@ -38,7 +38,7 @@ def entry_paths(case: Case) -> set[str]:
 
 def _openings(case: Case) -> Iterator[Sequence[MessageLike]]:
     # Imported here so that checking a transcript does not load pydantic.
-    from evalfarm_core.cases import SAVED_STATE
+    from evalfarm_core.model.cases import SAVED_STATE
 
     yield case.messages
     for turn in case.script:

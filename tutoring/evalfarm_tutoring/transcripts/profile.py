@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from evalfarm_core.errors import BadInput, did_you_mean
-from evalfarm_core.text import read_text
+from evalfarm_core.io.text import read_text
 
 BUNDLED = ("default", "target")
 _FOLDER = Path(__file__).parent / "profiles"

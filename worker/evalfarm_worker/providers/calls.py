@@ -7,9 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from evalfarm_core.conversations import ToolCall
-from evalfarm_core.models import Model
-from evalfarm_core.requests import Request
+from evalfarm_core.model.conversations import ToolCall
+from evalfarm_core.model.roles import Model
+from evalfarm_core.prompts.requests import Request
 from evalfarm_worker.outcomes import PERHAPS_BILLED, NoResult
 
 Ending = Literal["complete", "cut_off", "refused", "filtered", "spoiled"]

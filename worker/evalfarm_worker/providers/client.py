@@ -7,23 +7,23 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from evalfarm_core.conversations import ToolCall
-from evalfarm_core.expansion import likely_tokens, tokens_in
-from evalfarm_core.messages import Limits
-from evalfarm_core.models import Api, Role
-from evalfarm_core.requests import utf8_length
-from evalfarm_core.settings import RoleSettings, Settings
+from evalfarm_core.model.conversations import ToolCall
+from evalfarm_core.model.episodes import likely_tokens, tokens_in
+from evalfarm_core.model.roles import Api, Role
+from evalfarm_core.prompts.requests import utf8_length
+from evalfarm_core.protocol.broker import Limits
+from evalfarm_core.settings.schema import RoleSettings, Settings
 from evalfarm_worker.outcomes import FREE, PERHAPS_BILLED, Bill, NoResult
 from evalfarm_worker.providers.anthropic import ANTHROPIC
 from evalfarm_worker.providers.application import APPLICATION
 from evalfarm_worker.providers.calls import Call, Dialect, Manner, Reply, malformed
+from evalfarm_worker.providers.capabilities import Manners
 from evalfarm_worker.providers.endpoints import Endpoint, endpoint_of
 from evalfarm_worker.providers.failures import FILTERED, ProviderError, classify, error_in
+from evalfarm_worker.providers.http import Response, Wire
 from evalfarm_worker.providers.limits import limits_in
-from evalfarm_worker.providers.manners import Manners
 from evalfarm_worker.providers.openai import OPENAI
-from evalfarm_worker.providers.wire import Response, Wire
-from evalfarm_worker.scrubbing import Scrubber
+from evalfarm_worker.redaction import Scrubber
 
 _DIALECTS: dict[Api, Dialect] = {"openai": OPENAI, "anthropic": ANTHROPIC, "http": APPLICATION}
 _DETAIL_CHARACTERS = 2000

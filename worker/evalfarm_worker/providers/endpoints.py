@@ -9,10 +9,10 @@ from urllib.parse import urlsplit, urlunsplit
 
 import httpx
 
-from evalfarm_core.models import Api, Model
-from evalfarm_core.settings import ProviderSettings, Settings
+from evalfarm_core.model.roles import Api, Model
+from evalfarm_core.settings.schema import ProviderSettings, Settings
 from evalfarm_worker.outcomes import NoResult
-from evalfarm_worker.scrubbing import Scrubber
+from evalfarm_worker.redaction import Scrubber
 
 _ANTHROPIC_VERSION = "2026-10-21"
 _ANTHROPIC_VERSION_WITH_SAMPLING = "2023-06-01"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any, NamedTuple
 
-from evalfarm_core.jobs import Outcome
+from evalfarm_core.model.jobs import Outcome
 from evalfarm_worker.providers.calls import mapping, sequence, string
 
 FILTERED = "request_filtered"

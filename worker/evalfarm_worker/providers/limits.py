@@ -9,7 +9,7 @@ from datetime import UTC
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from evalfarm_core.messages import Limits
+from evalfarm_core.protocol.broker import Limits
 from evalfarm_worker.providers.calls import mapping, sequence, string
 
 LONGEST_WAIT = 31 * 86_400

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from evalfarm_core.requests import Line
+from evalfarm_core.prompts.requests import Line
 from evalfarm_worker.providers.calls import (
     Call,
     Dialect,

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from itertools import groupby
 
-from evalfarm_core.requests import Line, Request
+from evalfarm_core.prompts.requests import Line, Request
 
 _OPENING = Line("user", "(The conversation begins.)")
 _SILENCE = "(no message)"

@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from evalfarm_core.briefs import Brief, Findings, Pattern
 from evalfarm_core.errors import BadInput
+from evalfarm_core.model.briefs import Brief, Findings, Pattern
+from evalfarm_core.model.revisions import Skill, with_skill
 from evalfarm_core.records import Record
-from evalfarm_core.revisions import Skill, with_skill
 from evalfarm_worker.outcomes import unusable
+from evalfarm_worker.redaction import Scrubber
 from evalfarm_worker.replies.objects import reply_object, unreadable
-from evalfarm_worker.scrubbing import Scrubber
 
 R = TypeVar("R", bound=Record)
 

@@ -1,0 +1,115 @@
+"""The Python client."""
+
+from __future__ import annotations
+
+import os
+import secrets
+from collections.abc import Mapping
+from typing import Literal, Self
+
+from evalfarm.client import runs
+from evalfarm.client.http import Connection, segment
+from evalfarm_core.errors import BadInput
+from evalfarm_gate.documents import RevisionDocument, RunDocument
+from evalfarm_gate.learners.documents import CheckDocument, SessionDocument
+from evalfarm_tutoring.learning.stages import Assistance, Stage
+
+LearningCheck = CheckDocument
+Revision = RevisionDocument
+Run = RunDocument
+Session = SessionDocument
+
+
+class Client:
+    """Talks to a gate. Safe to share between threads. Every failure is an `EvalfarmError` with a `code`."""
+
+    def __init__(
+        self, url: str | None = None, token: str | None = None, *, project: str | None = None
+    ) -> None:
+        """The defaults are EVALFARM_URL, EVALFARM_TOKEN, and EVALFARM_PROJECT or "default"."""
+        url = url or os.environ.get("EVALFARM_URL")
+        if not url:
+            raise BadInput("Give the gate's address, or set EVALFARM_URL. `evalfarm up` starts a gate.")
+        project = project or os.environ.get("EVALFARM_PROJECT") or "default"
+        self._gate = Connection(url, token or os.environ.get("EVALFARM_TOKEN"), project)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._gate.close()
+
+    def revision(self, name: str | int = "active") -> Revision:
+        """The active revision, or another by its generation's number or its digest."""
+        return Revision.received(self._gate.get(f"revisions/{segment(str(name))}"))
+
+    def submit(
+        self,
+        kind: Literal["teaching-bench", "compare", "promote", "auto-improve"],
+        cases: str | os.PathLike[str],
+        *,
+        instructions: str | None = None,
+        drop_skills: bool = False,
+        force: bool = False,
+        key: str | None = None,
+        max_calls: int | None = None,
+        max_cost: float | None = None,
+    ) -> Run:
+        """Start a run and return at once.
+
+        `cases` is a pack's path or registered name, and `instructions` the candidate's text. Submitting
+        the same again with the same `key` returns the first run.
+        """
+        return runs.submit(
+            self._gate,
+            kind,
+            cases,
+            instructions=instructions,
+            drop_skills=drop_skills,
+            force=force,
+            key=key,
+            max_calls=max_calls,
+            max_cost=max_cost,
+        )
+
+    def run(self, run_id: str) -> Run:
+        return runs.fetch(self._gate, run_id)
+
+    def wait(self, run_id: str, *, timeout: float | None = None) -> Run:
+        """Until the run ends or pauses, through a restart of the gate. Past `timeout` seconds it raises."""
+        return runs.wait(self._gate, run_id, timeout=timeout)
+
+    def start_session(self, learner: str | None = None, *, key: str | None = None) -> Session:
+        """Pin a session to the active revision. Starting again with the same `key` returns the first."""
+        body = {"learner": learner, "key": key or secrets.token_hex(16)}
+        return Session.received(self._gate.send("POST", "sessions", body))
+
+    def session(self, session_id: str) -> Session:
+        """With the instructions that it began with, whatever is active now."""
+        return Session.received(self._gate.get(f"sessions/{segment(session_id)}"))
+
+    def start_learning_check(
+        self, topic: str, *, learner: str | None = None, session: str | None = None, key: str | None = None
+    ) -> LearningCheck:
+        """Given a session's id, the check takes its revision and learner; otherwise the active revision."""
+        body = {"topic": topic, "learner": learner, "session": session, "key": key or secrets.token_hex(16)}
+        return LearningCheck.received(self._gate.send("POST", "learning-checks", body))
+
+    def learning_check(self, check_id: str) -> LearningCheck:
+        return LearningCheck.received(self._gate.get(f"learning-checks/{segment(check_id)}"))
+
+    def learning_checks(self, *, learner: str | None = None, topic: str | None = None) -> list[LearningCheck]:
+        """Newest first. This needs the scope `read`."""
+        found = self._gate.items("learning-checks", learner=learner, topic=topic)
+        return [LearningCheck.received(each) for each in found]
+
+    def submit_stage(
+        self, check_id: str, stage: Stage, answers: Mapping[str, str], *, assistance: Assistance = "unknown"
+    ) -> LearningCheck:
+        """Answers by item id, for every item. It is final, and sending the same again is harmless."""
+        path = f"learning-checks/{segment(check_id)}/stages/{segment(stage)}"
+        body = {"answers": dict(answers), "assistance": assistance}
+        return LearningCheck.received(self._gate.send("POST", path, body))

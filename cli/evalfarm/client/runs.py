@@ -1,0 +1,83 @@
+"""Submitting a run to a gate and waiting for it, for the command line and the Python client alike."""
+
+from __future__ import annotations
+
+import os
+import re
+import secrets
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from evalfarm.client.http import SLOW, Connection, segment
+from evalfarm_core.errors import EvalfarmError, Unreachable
+from evalfarm_gate.documents import RunDocument
+from evalfarm_gate.project.packs import NAME_PATTERN
+from evalfarm_packs.read import read_pack
+
+Cases = str | os.PathLike[str]
+
+RESTART_SECONDS = 300.0
+"""How long a client that is waiting for a run rides out a gate or store that is away."""
+_BLIP_SECONDS = 2.0
+
+
+def upload_pack(gate: Connection, path: Path) -> dict[str, Any]:
+    """The file is read here, so that its problems are told by line, and checked again by the gate."""
+    with read_pack(path) as pack:
+        uploaded: dict[str, Any] = gate.upload("packs", pack.lines)
+    return uploaded
+
+
+def pack_name(gate: Connection, cases: Cases) -> str:
+    """What the gate calls the pack: a file is uploaded, and any other name is taken for a registered one."""
+    if isinstance(cases, str) and not os.path.isfile(cases) and re.fullmatch(NAME_PATTERN, cases):
+        return cases
+    return str(upload_pack(gate, Path(cases))["digest"])
+
+
+def submit(
+    gate: Connection, kind: str, cases: Cases, *, key: str | None = None, **fields: Any
+) -> RunDocument:
+    """Every submission has a key, so one whose answer is lost can be sent again without a second run."""
+    request = {"kind": kind, "pack": pack_name(gate, cases), "key": key or secrets.token_hex(16), **fields}
+    return RunDocument.received(gate.send("POST", "runs", request, timeout=SLOW))
+
+
+def fetch(gate: Connection, run: str, patience: float | None = None) -> RunDocument:
+    return RunDocument.received(gate.get(f"runs/{segment(run)}", patience=patience))
+
+
+def control(gate: Connection, run: str, action: str, body: Any = None) -> RunDocument:
+    return RunDocument.received(gate.send("POST", f"runs/{segment(run)}/{action}", body))
+
+
+def wait(
+    gate: Connection,
+    run: str,
+    *,
+    timeout: float | None = None,
+    on_poll: Callable[[RunDocument], None] | None = None,
+    on_away: Callable[[Unreachable], None] | None = None,
+) -> RunDocument:
+    """Until the run has ended or paused. `on_away` is told when the gate or its store drops out of reach."""
+    started = time.monotonic()
+    while True:
+        waited = time.monotonic() - started
+        patience = RESTART_SECONDS if timeout is None else min(RESTART_SECONDS, timeout - waited)
+        try:
+            document = fetch(gate, run, _BLIP_SECONDS if on_away else patience)
+        except Unreachable as error:
+            if on_away is None:
+                raise
+            on_away(error)
+            document = fetch(gate, run, patience)
+        if document.status != "running":
+            return document
+        if on_poll:
+            on_poll(document)
+        if timeout is not None and waited >= timeout:
+            raise EvalfarmError(f"Run {run} is still going after {timeout:g} s. Wait again.", code="timeout")
+        # A short run is noticed at once, and a long one is asked about twice a second.
+        time.sleep(min(0.5, 0.05 + waited / 25))

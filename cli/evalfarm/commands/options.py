@@ -1,0 +1,63 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+from evalfarm.embedded.reach import F, farm_options
+
+FILE = click.Path(path_type=Path)
+"""Whoever reads the file says what is wrong with it, so that every such error has one form."""
+
+cases_option = click.option(
+    "--cases", required=True, metavar="PACK", help="A pack's file, or the name of a registered pack."
+)
+drop_skills_option = click.option("--drop-skills", is_flag=True, help="Leave out the incumbent's skills.")
+
+
+def _together(*options: Callable[[F], F]) -> Callable[[F], F]:
+    def decorate(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _finite(ctx: click.Context, option: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not math.isfinite(value):
+        raise click.BadParameter("must be a number.")
+    return value
+
+
+def cap_options(command: F) -> F:
+    cost = "Pause before the run can cost more, in the currency of the prices."
+    return _together(
+        click.option(
+            "--max-calls", type=click.IntRange(0), metavar="N", help="Pause before more calls than this."
+        ),
+        click.option("--max-cost", type=click.FloatRange(0), metavar="AMOUNT", callback=_finite, help=cost),
+    )(command)
+
+
+def report_options(command: F) -> F:
+    return _together(
+        click.option("--junit", type=FILE, metavar="FILE", help="Write JUnit XML, whatever the outcome."),
+        click.option("--markdown", type=FILE, metavar="FILE", help="Write a pull-request comment, likewise."),
+    )(command)
+
+
+def run_options(command: F) -> F:
+    """What every command that starts a run takes. Pass them on to `following.experiment`."""
+    key = "Submitting again with the same key follows the first run, and starts no other."
+    return _together(
+        cap_options,
+        click.option("--key", "--idempotency-key", "key", metavar="TEXT", help=key),
+        click.option("--detach", is_flag=True, help="Return as soon as the run is submitted."),
+        report_options,
+        farm_options,
+    )(command)

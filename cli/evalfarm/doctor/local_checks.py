@@ -1,0 +1,114 @@
+"""`doctor` for the farm that this folder's settings describe."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+
+from evalfarm.doctor.findings import Check, Finding, examine, fleet_findings
+from evalfarm.doctor.model_checks import model_checks
+from evalfarm_core.errors import BadInput, EvalfarmError
+from evalfarm_core.protocol.fleet_status import FleetStatus
+from evalfarm_core.settings.file import SettingsFile
+from evalfarm_storage.open_runs import FLEET_REF
+from evalfarm_storage.opening import open_backend
+from evalfarm_storage.probe import probe
+from evalfarm_storage.store import FARM, Store
+
+_OLDEST_REDIS = (6, 2)
+# A leading scheduler posts every two seconds.
+_WATCH_SECONDS = 5
+
+
+def local_findings(config: str | None) -> list[Finding]:
+    try:
+        file = SettingsFile(config)
+        if not file.exists:
+            raise BadInput(f"There is no {file.path}. Run `evalfarm init`, or name the file with --config.")
+        settings = file()
+    except EvalfarmError as error:
+        return [Finding("settings", "failed", error.message), *_without_settings()]
+    checks = _farm_checks(settings.farm.store, settings.farm.broker) + model_checks(settings)
+    return [Finding("settings", "ok", f"{file.path} is valid."), *examine(checks)]
+
+
+def _farm_checks(store: str, broker: str | None) -> list[Check]:
+    checks = [Check("store", partial(_store, store))]
+    if not broker:
+        return [*checks, Check("broker", partial(_no_broker, store))]
+    return [*checks, Check("broker", partial(_broker, broker)), Check("scheduler", partial(_fleet, store))]
+
+
+def _without_settings() -> list[Finding]:
+    """What the environment names can still be tried."""
+    store, broker = os.environ.get("EVALFARM_STORE", ""), os.environ.get("EVALFARM_BROKER", "")
+    location = store if "://" in store else os.path.abspath(os.path.expanduser(store))
+    named = {"store": store, "broker": broker, "scheduler": store}
+    tried = examine([check for check in _farm_checks(location, broker) if named[check.name]])
+    left = [name for name in ("store", "broker", "providers") if not named.get(name)]
+    return tried + [Finding(name, "skipped", "Put the settings right first.") for name in left]
+
+
+def _store(location: str) -> Iterator[Finding]:
+    probe(open_backend(location), location)
+    yield Finding("store", "ok", f"{location} can be read and written, and honours conditional writes.")
+
+
+def _no_broker(location: str) -> Iterator[Finding]:
+    """`up` keeps its private broker out of the settings, so only the store tells of it."""
+    workers = None
+    with suppress(EvalfarmError):
+        farm = Store(open_backend(location), FARM)
+        status = farm.read_ref(FLEET_REF, FleetStatus)
+        if status and time.time() - status.value.updated < _WATCH_SECONDS:
+            workers = _count_workers(farm)
+    if workers is None:
+        yield Finding("broker", "ok", "None is set, so the farm is embedded.")
+        return
+    message = "None is set, but `evalfarm up` or a gate is running on this store, and commands here join it."
+    yield Finding("broker", "ok", message)
+    yield from fleet_findings(workers)
+
+
+def _broker(broker: str) -> Iterator[Finding]:
+    from evalfarm.doctor.broker import facts, shown
+
+    found, address = facts(broker), shown(broker)
+    faults = []
+    if found.version and tuple(map(int, re.findall(r"\d+", found.version)[:2])) < _OLDEST_REDIS:
+        faults.append(f"{address} is Redis {found.version}. Upgrade it to 6.2 or later.")
+    if found.eviction_policy not in (None, "noeviction"):
+        faults.append(
+            f"{address} may drop queues, since its maxmemory-policy is {found.eviction_policy}. "
+            "Set it to noeviction."
+        )
+    if faults:
+        yield Finding("broker", "failed", " ".join(faults))
+    elif found.version and found.eviction_policy:
+        yield Finding("broker", "ok", f"{address} is Redis {found.version}, and evicts nothing.")
+    else:
+        advice = "Make sure that it is Redis 6.2 or later, with maxmemory-policy noeviction."
+        yield Finding("broker", "note", f"{address} answers, but does not describe itself. {advice}")
+
+
+def _fleet(location: str) -> Iterator[Finding]:
+    try:
+        workers = _count_workers(Store(open_backend(location), FARM))
+    except EvalfarmError:
+        yield Finding("scheduler", "skipped", "Its status cannot be read from the store.")
+        return
+    yield from fleet_findings(workers)
+
+
+def _count_workers(farm: Store) -> int | None:
+    """None while no scheduler leads. Goes by whether the status moves, so clocks need not agree."""
+    first = latest = farm.read_ref(FLEET_REF, FleetStatus)
+    deadline = time.monotonic() + _WATCH_SECONDS
+    while time.monotonic() < deadline and not (latest and latest != first and latest.value.workers):
+        time.sleep(0.1)
+        latest = farm.read_ref(FLEET_REF, FleetStatus)
+    return latest.value.workers if latest and latest != first else None

@@ -1,0 +1,1 @@
+"""A farm inside the command's own process."""

@@ -1,0 +1,98 @@
+"""Runs the farm's services inside this process: the same gate, scheduler and worker as anywhere else."""
+
+from __future__ import annotations
+
+import getpass
+import logging
+import secrets
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Self
+
+from evalfarm.embedded.opening import open_farm
+from evalfarm_core.logs import log_to_stderr
+from evalfarm_core.protocol.broker import EMBEDDED_BROKER
+from evalfarm_core.settings.file import SettingsFile
+from evalfarm_gate.api.app import create_app
+from evalfarm_gate.auth.tokens import Tokens
+from evalfarm_gate.project.context import Farm
+from evalfarm_gate.runs.driver import Driver
+from evalfarm_gate.server import GateServer
+
+GRACE_SECONDS = 30
+"""How long calls in flight are waited for when an embedded farm stops."""
+
+
+@contextmanager
+def tending(farm: Farm, only: tuple[str, str] | None = None) -> Iterator[None]:
+    """Drive every open run, or `only` one (project, run). Without a broker, do their jobs as well."""
+    embedded = farm.settings().farm.broker is None
+    with ExitStack() as stack:
+        stack.enter_context(background("driver", Driver(farm, only=only, patient=embedded).run))
+        if embedded:
+            stack.enter_context(_working(farm, only))
+        yield
+
+
+@contextmanager
+def _working(farm: Farm, only: tuple[str, str] | None) -> Iterator[None]:
+    from evalfarm_scheduler.service import SchedulerService
+    from evalfarm_worker.service import Worker
+
+    worker = Worker(EMBEDDED_BROKER, farm.backend, farm.settings)
+    scheduler = SchedulerService(EMBEDDED_BROKER, farm.backend, farm.settings, only=only)
+    try:
+        worker.start()
+        with background("scheduler", scheduler.run):
+            yield
+            stopped = time.monotonic()
+        # Replies that come after the scheduler has left are stored, and a resume finds them there.
+        worker.stop(grace=stopped + GRACE_SECONDS - time.monotonic())
+    finally:
+        worker.stop()
+
+
+@contextmanager
+def background(name: str, work: Callable[[threading.Event], None]) -> Iterator[None]:
+    stop = threading.Event()
+    thread = threading.Thread(target=work, args=(stop,), name=name, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+class LocalGate:
+    """A gate on a loopback port for one command. Its token is known to this process alone."""
+
+    def __init__(self, settings: SettingsFile, *, writing: bool, port: int = 0) -> None:
+        # Passing trouble reaches the user as the run's status, so only our own faults are logged.
+        if not logging.getLogger().handlers:
+            log_to_stderr(logging.ERROR)
+        if writing and (broker := settings().farm.broker):
+            from evalfarm.doctor.broker import shown
+
+            shown(broker)  # No scheduler can be at an address that cannot be read, so a run would only wait.
+        self.farm = open_farm(settings, writing=writing)
+        self.token = secrets.token_hex(24)
+        self._server = GateServer(create_app(self.farm, Tokens(self.farm, self.token, _user())), port=port)
+        self.url = self._server.url
+
+    def __enter__(self) -> Self:
+        Driver(self.farm).settle_decided()
+        self._server.__enter__()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._server.stop(wait=False)
+
+
+def _user() -> str:
+    try:
+        return f"{getpass.getuser()} (local)"
+    except (KeyError, OSError):
+        return "local"

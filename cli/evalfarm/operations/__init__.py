@@ -1,1 +1,0 @@
-"""What stands behind `up`, `flower`, `doctor` and the probes of the services."""

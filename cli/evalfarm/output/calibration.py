@@ -1,0 +1,58 @@
+"""How the judge compares with people's labels."""
+
+from __future__ import annotations
+
+from evalfarm.output.terminal import Terminal
+from evalfarm_gate.documents import CalibrationDocument
+from evalfarm_gate.policy.agreement import Agreement, Estimate
+from evalfarm_gate.runs import phrases
+
+_DISAGREEMENTS = 5
+_EXCERPT = 200
+
+
+def render_calibration(calibration: CalibrationDocument, terminal: Terminal) -> None:
+    replies = phrases.count(calibration.expected, "reply")
+    judged = f"{calibration.expected - calibration.missing:,} of {replies} judged"
+    skipped = (
+        f"; {calibration.skipped:,} skipped (holdout cases, or not in the pack)"
+        if calibration.skipped
+        else ""
+    )
+    terminal.line(("Judge against labels", "bold"), (f"  {judged}{skipped}", "dim"))
+    if calibration.overall is None:
+        return
+    rows = [
+        _row(name, found) for name, found in (*calibration.criteria.items(), ("(all)", calibration.overall))
+    ]
+    terminal.table(["Criterion", "Labels", "Agreement", "Kappa", "False pass", "False fail"], rows)
+    terminal.line(("  In brackets: 95% intervals, clustered by family.", "dim"))
+    if calibration.worst_disagreements:
+        terminal.line()
+        terminal.line(("Worst disagreements", "bold"))
+    for each in calibration.worst_disagreements[:_DISAGREEMENTS]:
+        terminal.single_line((f"  {each.case_id} {each.source}  ", "bold"), _excerpt(each.response))
+        for difference in each.differences:
+            error = "false pass" if difference.judged else "false fail"
+            terminal.single_line(
+                f"    {difference.criterion_id}: {error}. ", (_excerpt(difference.rationale), "dim")
+            )
+
+
+def _row(name: str, found: Agreement) -> list[str]:
+    rates = (_figure(each, ".0%") for each in (found.false_pass, found.false_fail))
+    return [name, f"{found.n:,}", _figure(found.agreement, ".0%"), _figure(found.kappa, ".2f"), *rates]
+
+
+def _figure(estimate: Estimate, style: str) -> str:
+    if estimate.value is None:
+        return "unknown"
+    bounded = estimate.low is not None and estimate.high is not None
+    return f"{estimate.value:{style}}" + (
+        f" [{estimate.low:{style}}, {estimate.high:{style}}]" if bounded else ""
+    )
+
+
+def _excerpt(text: str) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= _EXCERPT else line[:_EXCERPT] + "..."

@@ -1,0 +1,1 @@
+"""What stands behind `up`, `flower` and the health endpoints of the services."""

@@ -1,0 +1,95 @@
+"""Which processes make up a farm on one machine, and which secrets each is given."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import shutil
+import sys
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+from evalfarm.serve import logins
+from evalfarm.serve.keeper import Service
+from evalfarm.serve.listening import LOOPBACK, listen
+from evalfarm_core.errors import BadInput
+from evalfarm_core.settings.file import SettingsFile
+
+_REDIS_PROGRAMS = ("redis-server", "valkey-server")
+_GIVEN_BY_NEED = {"EVALFARM_ADMIN_TOKEN", "EVALFARM_TOKEN", "EVALFARM_URL", logins.OURS, logins.FLOWERS}
+# Workers stop first and Redis last, so that the scheduler hears of the last results.
+_DRAINING, _SERVING, _CARRYING = range(3)
+
+
+class Ports(ExitStack):
+    """Holds each port until all are chosen, so that none is chosen twice."""
+
+    def take(self, given: int | None, usual: int = 0, option: str = "") -> int:
+        """A port that was asked for must be free. The usual one gives way to any other."""
+        try:
+            listener = listen(LOOPBACK, usual if given is None else given, option)
+        except BadInput:
+            if given is not None:
+                raise
+            listener = listen(LOOPBACK, 0, option)
+        return int(self.enter_context(listener).getsockname()[1])
+
+
+def redis_program() -> str | None:
+    return next(filter(None, map(shutil.which, _REDIS_PROGRAMS)), None)
+
+
+@dataclass
+class Layout:
+    settings: SettingsFile
+    broker: str | None = field(repr=False)
+    services: list[Service] = field(default_factory=list)
+
+    @property
+    def keyless(self) -> dict[str, str]:
+        """This process's environment, without the secrets that only some services need."""
+        hidden = _GIVEN_BY_NEED | self._keys().keys()
+        return {name: value for name, value in os.environ.items() if name not in hidden}
+
+    def add_redis(self, program: str, port: int) -> None:
+        password = secrets.token_hex(24)
+        self.broker = f"redis://:{password}@{LOOPBACK}:{port}/0"
+        # On its standard input, the password is in neither a file nor the list of processes.
+        configuration = f"""
+            bind {LOOPBACK}
+            port {port}
+            requirepass {password}
+            save ""
+            appendonly no
+            dbfilename never-written-{secrets.token_hex(8)}.rdb
+            maxmemory-policy noeviction
+            loglevel warning
+        """
+        self.services.append(Service("redis", [program, "-"], self.keyless, _CARRYING, configuration))
+
+    def add_gate(self, port: int, token: str) -> None:
+        keys = {} if self.broker else self._keys()
+        self._add("gate", ["gate", f"--port={port}"], {**keys, "EVALFARM_ADMIN_TOKEN": token})
+
+    def add_fleet(self, workers: int) -> None:
+        self._add("scheduler", ["scheduler"], {})
+        for number in range(1, workers + 1):
+            self._add(f"worker-{number}", ["worker"], self._keys(), _DRAINING)
+
+    def add_flower(self, port: int, who: logins.Logins) -> None:
+        self._add("flower", ["flower", f"--port={port}"], {who.variable or logins.OURS: ",".join(who.pairs)})
+
+    def _add(self, name: str, words: list[str], own: dict[str, str], stage: int = _SERVING) -> None:
+        environment = self.keyless | own
+        if self.broker:
+            environment["EVALFARM_BROKER"] = self.broker
+        if self.settings.exists:
+            environment["EVALFARM_CONFIG"] = str(self.settings.path)
+        # -P keeps a user's own modules in this folder from standing in for ours.
+        command = [sys.executable, "-P", "-m", "evalfarm", *words, "--json"]
+        self.services.append(Service(name, command, environment, stage))
+
+    def _keys(self) -> dict[str, str]:
+        """Those that the settings name, and those that an edit of the settings is likely to name next."""
+        named = {provider.api_key_env for provider in self.settings().providers.values()}
+        return {name: key for name, key in os.environ.items() if name in named or name.endswith("_API_KEY")}

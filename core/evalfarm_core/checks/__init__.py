@@ -1,0 +1,1 @@
+"""Criteria that are decided without a model."""

@@ -1,0 +1,1 @@
+"""Users' files and text: reading, writing, escaping, and saying what is wrong with them."""

@@ -1,0 +1,1 @@
+"""The vocabulary that every service shares: cases, revisions, orders, jobs and results."""

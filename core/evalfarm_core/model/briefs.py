@@ -1,0 +1,66 @@
+"""All that the maintainer and the proposer are shown. Nothing here can hold validation or holdout text."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import Field, StringConstraints
+
+from evalfarm_core.model.conversations import Conversation
+from evalfarm_core.model.revisions import Skill, Slug, Title
+from evalfarm_core.records import Record, Stored
+
+MAX_PATTERNS_A_REPLY = 50
+
+
+class Pattern(Record):
+    """A way in which the actor tends to fail, with the training cases that show it."""
+
+    id: Slug
+    title: Title
+    summary: Annotated[str, StringConstraints(max_length=2_000)]
+    markdown: Annotated[str, StringConstraints(max_length=16_000)]
+    evidence_ids: tuple[str, ...]
+
+
+class Findings(Record):
+    """The maintainer's reply."""
+
+    summary: Annotated[str, StringConstraints(max_length=8_000)]
+    patterns: Annotated[tuple[Pattern, ...], Field(max_length=MAX_PATTERNS_A_REPLY)]
+
+
+class FailedCriterion(Record):
+    id: str
+    description: str
+    rationale: str
+
+
+class TrainingFailure(Record):
+    split: Literal["train"]
+    case_id: str
+    family: str
+    conversations: tuple[Conversation, ...]
+    failed: tuple[FailedCriterion, ...]
+
+
+class Trial(Record):
+    """An earlier proposal. Whether it was accepted is all that may be told of how it fared."""
+
+    skill: Skill
+    accepted: bool
+
+
+class Brief(Stored):
+    format: Literal["brief/1"] = "brief/1"
+    base: str
+    skills: tuple[Skill, ...]
+    failures: tuple[TrainingFailure, ...]
+    patterns: tuple[Pattern, ...]
+    tried: tuple[Trial, ...] = ()
+
+    @property
+    def citable(self) -> set[str]:
+        """The ids of the training cases that the brief shows or its patterns rest on."""
+        earlier = (case_id for pattern in self.patterns for case_id in pattern.evidence_ids)
+        return {*(failure.case_id for failure in self.failures), *earlier}

@@ -1,0 +1,128 @@
+"""A case: a conversation for the actor to continue, and the rubric that its replies are held to."""
+
+from __future__ import annotations
+
+import unicodedata
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import AfterValidator, Field, StringConstraints, field_validator, model_validator
+
+from evalfarm_core.io.validation_errors import LONE_SURROGATE
+from evalfarm_core.model.criteria import Criterion
+from evalfarm_core.records import Record, canonical_json
+
+Split = Literal["train", "validation", "holdout"]
+SPLITS: tuple[Split, ...] = get_args(Split)
+
+MAX_CRITERIA = 100
+MAX_NAME = 256
+MAX_TURNS = 50
+SAVED_STATE = "{saved_state}"
+
+
+def _plain_name(name: str) -> str:
+    """Names that look alike are alike, so a stray space cannot make one family into two."""
+    plain = unicodedata.normalize("NFC", name).strip()
+    if not 0 < len(plain) <= MAX_NAME:
+        raise ValueError(f"must have from 1 to {MAX_NAME} characters, not counting spaces around it")
+    return plain
+
+
+Name = Annotated[str, StringConstraints(min_length=1), AfterValidator(_plain_name)]
+
+
+class Message(Record):
+    role: Literal["system", "user", "assistant"]
+    content: str
+    retry: bool = False
+    """Marks a tutor's message that replaces the tutor's message before it."""
+
+
+class ScriptTurn(Record):
+    """One message of a scripted learner. A plain string stands for `{"say": ...}`."""
+
+    say: Annotated[str, StringConstraints(min_length=1)]
+    new_conversation: bool = False
+    """The actor forgets all that came before. From here on, `{saved_state}` in `say` or `system`
+    stands for its last reply in the conversation that ended."""
+    system: str | None = None
+    """Opens the new conversation, as when an application hands a session over."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: Any) -> Any:
+        return {"say": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _system_opens_a_conversation(self) -> Self:
+        if self.system is not None and not self.new_conversation:
+            raise ValueError('"system" needs "new_conversation": true')
+        return self
+
+
+class Case(Record):
+    id: Name
+    family: Name
+    split: Split
+    messages: Annotated[tuple[Message, ...], Field(min_length=1)]
+    rubric: Annotated[tuple[Criterion, ...], Field(min_length=1, max_length=MAX_CRITERIA)]
+    domain: str | None = None
+    reference: str | None = None
+    metadata: dict[str, Any] = {}
+    script: Annotated[tuple[ScriptTurn, ...], Field(max_length=MAX_TURNS - 1)] = ()
+    """What the learner says after each of the actor's replies."""
+    persona: Annotated[str, StringConstraints(min_length=1)] | None = None
+    """Whom the `[learner]` model plays, in place of a script."""
+    max_turns: Annotated[int, Field(ge=1, le=MAX_TURNS)] | None = None
+    """The most replies that the actor gives to a persona."""
+
+    @field_validator("messages")
+    @classmethod
+    def _ends_with_the_user(cls, messages: tuple[Message, ...]) -> tuple[Message, ...]:
+        if messages[-1].role != "user":
+            raise ValueError("the last message must be the user's, since the actor replies to it")
+        return messages
+
+    @field_validator("rubric")
+    @classmethod
+    def _criteria_are_distinct(cls, rubric: tuple[Criterion, ...]) -> tuple[Criterion, ...]:
+        ids = [criterion.id for criterion in rubric]
+        if len(set(ids)) < len(ids):
+            twice = next(name for name in ids if ids.count(name) > 1)
+            raise ValueError(f'criterion id "{twice}" is used twice; give each its own')
+        return rubric
+
+    @field_validator("metadata")
+    @classmethod
+    def _is_json(cls, metadata: dict[str, Any]) -> dict[str, Any]:
+        """pydantic would store NaN as null, and mend a broken key, without a word."""
+        try:
+            canonical_json(metadata)
+        except UnicodeError:
+            raise ValueError(LONE_SURROGATE) from None
+        except (TypeError, ValueError):
+            raise ValueError("must hold only JSON values, and no NaN") from None
+        return metadata
+
+    @model_validator(mode="after")
+    def _has_one_kind_of_learner(self) -> Self:
+        if self.script and self.persona:
+            raise ValueError('give "script" or "persona", not both')
+        if (self.persona is None) != (self.max_turns is None):
+            raise ValueError('"persona" and "max_turns" go together; give both or neither')
+        for turn in self.script:
+            if turn.new_conversation:
+                break
+            if SAVED_STATE in turn.say:
+                raise ValueError(f'{SAVED_STATE} has no value before a turn with "new_conversation": true')
+        return self
+
+    @property
+    def judged(self) -> tuple[Criterion, ...]:
+        """The criteria that need the judge; the rest carry a check."""
+        return tuple(criterion for criterion in self.rubric if criterion.check is None)
+
+    @property
+    def most_turns(self) -> int:
+        """How many replies the actor gives, at most."""
+        return self.max_turns or 1 + len(self.script)

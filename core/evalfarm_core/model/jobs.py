@@ -1,0 +1,68 @@
+"""A job and what one try at it came to. These hold ids and numbers only, so they may travel and be logged."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from evalfarm_core.model.roles import Role
+from evalfarm_core.records import Digest, Record
+
+PROBE = -1
+"""The episode number of a tiny call that asks only whether a pool answers."""
+
+
+class Place(NamedTuple):
+    """Where a result lies: a segment of its order, and the entry within it."""
+
+    segment: Digest
+    entry: int
+
+
+class Step(NamedTuple):
+    """What a job will ask for."""
+
+    role: Role | None
+    """None: it makes no call, as when checks decide every criterion or the actor said nothing."""
+    size: int
+    """The request's text in UTF-8 bytes, with room for framing: its input tokens cannot be more."""
+
+
+class Job(NamedTuple):
+    """With its order's digest, `episode` and `step` are the job's identity."""
+
+    episode: int
+    step: int
+    after: Place | None
+    """The chosen result of the step before."""
+
+
+Outcome = Literal[
+    "done",  # A result. It is never asked for again.
+    "unusable",  # The model answered, but not readably. Costs an attempt.
+    "fault",  # A 5xx, timeout or dropped connection. Costs an attempt unless the whole pool is failing.
+    "impossible",  # Asking again cannot help: too large, refused as a request, or a check crashed.
+    "throttled",  # Over the rate limit. This and the rest cost no attempt.
+    "overloaded",  # The provider is short of capacity, which says nothing of our limit.
+    "unreachable",  # No connection, so nothing was sent.
+    "blocked",  # Quota, credentials or an unknown model: the run must pause.
+    "returned",  # The worker could not try: it is draining, the batch expired, or the store is away.
+]
+
+
+class Attempt(Record):
+    episode: int
+    step: int
+    role: Role | None
+    outcome: Outcome
+    code: str = ""
+    """Why it is not done: a key of `causes.CAUSES`."""
+    billed: Literal["yes", "no", "unknown"] = "no"
+    input_tokens: int = 0
+    output_tokens: int = 0
+    seconds: float = 0
+    after: Place | None = None
+    """The job's own `after`, so that a result built on a discarded duplicate is known for one."""
+    next: Step | None = None
+    """The job that follows a result; None ends the episode."""
+    place: Place | None = None
+    """Set once the attempt is stored; within a segment it is left out."""

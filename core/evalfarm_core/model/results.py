@@ -1,0 +1,80 @@
+"""What workers store: results and failures, packed into segments."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from evalfarm_core.model.briefs import Findings
+from evalfarm_core.model.conversations import Conversation
+from evalfarm_core.model.jobs import Attempt
+from evalfarm_core.model.revisions import Skill
+from evalfarm_core.records import Digest, Record, Stored
+
+Flag = Literal["refused", "cut_off", "filtered", "empty"]
+"""The first two are judged as they are. The last two fail every criterion, with no judge call."""
+
+
+class Execution(Record):
+    """The episode so far, after a turn of the actor or the learner."""
+
+    kind: Literal["execution"]
+    conversations: tuple[Conversation, ...]
+    actor_models: tuple[str, ...] = ()
+    """The distinct model names that the provider said it served."""
+    flags: tuple[Flag, ...] = ()
+
+
+class Mark(Record):
+    criterion_id: str
+    rationale: str
+    passed: bool
+
+
+class Judgment(Record):
+    """Ends an episode. It repeats what the gate needs of the execution, so scoring reads no transcript."""
+
+    kind: Literal["judgment"]
+    case_id: str
+    marks: tuple[Mark, ...]
+    """One for each criterion, in the rubric's order."""
+    judge_model: str | None = None
+    actor_models: tuple[str, ...] = ()
+    flags: tuple[Flag, ...] = ()
+
+
+class Maintenance(Record):
+    kind: Literal["maintenance"]
+    findings: Findings
+
+
+class Proposal(Record):
+    kind: Literal["proposal"]
+    skill: Skill
+
+
+class Failure(Record):
+    """As sealed as the case: a provider's error or an unreadable reply may quote it. Keys are removed."""
+
+    kind: Literal["failure"]
+    detail: str
+    reply: str = ""
+
+
+Body = Annotated[Execution | Judgment | Maintenance | Proposal | Failure, Field(discriminator="kind")]
+
+
+class Entry(Record):
+    attempt: Attempt
+    body: Body
+
+
+class Segment(Stored):
+    """What one worker finished for one order at about one time. Judgments never share one with executions."""
+
+    format: Literal["segment/1"] = "segment/1"
+    order: Digest
+    nonce: str
+    """Two calls that were paid for stay two, even if their replies were the same."""
+    entries: tuple[Entry, ...]

@@ -1,0 +1,1 @@
+"""What the services tell one another, through the broker and the store."""

@@ -1,0 +1,124 @@
+"""What gate and scheduler tell each other, through the store."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Literal
+
+from pydantic import ConfigDict
+
+from evalfarm_core.model.jobs import Attempt
+from evalfarm_core.model.roles import Role
+from evalfarm_core.records import Digest, Record, Stored
+
+
+class Spend(Record):
+    calls: int = 0
+    """Calls that a provider answered, and so billed."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = 0
+    """None if a price is unknown."""
+    unsure_calls: int = 0
+    unsure_cost: float = 0
+    """The worst case of calls that may have been billed: timed out, dropped or lost in a crash.
+    They count against the caps, and nowhere else."""
+
+
+def total(spends: Iterable[Spend]) -> Spend:
+    spends = list(spends)
+    costs = [spend.cost for spend in spends if spend.cost is not None]
+    return Spend(
+        calls=sum(spend.calls for spend in spends),
+        input_tokens=sum(spend.input_tokens for spend in spends),
+        output_tokens=sum(spend.output_tokens for spend in spends),
+        cost=sum(costs) if len(costs) == len(spends) else None,
+        unsure_calls=sum(spend.unsure_calls for spend in spends),
+        unsure_cost=sum(spend.unsure_cost for spend in spends),
+    )
+
+
+class Caps(Record):
+    """Hard limits on a whole run."""
+
+    max_calls: int | None = None
+    max_cost: float | None = None
+
+
+class Assignment(Record):
+    """The order that a run wants done now."""
+
+    order: Digest
+    number: int
+    repairs: int = 0
+    """When it rises, the order's missing episodes get fresh attempts."""
+    earlier: dict[Role, Spend] = {}
+    """What the run's earlier orders spent, which counts against its caps."""
+
+
+class RunControl(Stored):
+    """The scheduler's whole view of a run's state."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    format: Literal["run/1"] = "run/1"
+    epoch: int
+    """Rises each time that the run is resumed."""
+    assignment: Assignment | None = None
+    """None while nothing should be sent: paused, cancelled, ended, or not yet planned."""
+    caps: Caps = Caps()
+
+
+class PauseReason(Record):
+    """Why the run must pause."""
+
+    code: str
+    message: str
+
+
+class PoolUse(Record):
+    name: str
+    requests_per_minute: float | None = None
+    tokens_per_minute: float | None = None
+    source: Literal["settings", "headers", "learned", "none"] = "none"
+    """Where the limit in force came from."""
+    used: float | None = None
+    """The share of the allowance used lately, by all runs."""
+    in_flight: int = 0
+
+
+class Progress(Stored):
+    """The scheduler's latest word on one order. A `halt` or `manifest` holds only for its own epoch."""
+
+    format: Literal["progress/1"] = "progress/1"
+    epoch: int
+    updated: float
+    """Wall-clock time. It is renewed every few seconds while a scheduler tends the order."""
+    expected: int
+    finished: int = 0
+    missing: int = 0
+    in_flight: int = 0
+    episodes_per_second: float = 0
+    waiting_for: str = ""
+    pools: tuple[PoolUse, ...] = ()
+    spend: dict[Role, Spend] = {}
+    halt: PauseReason | None = None
+    manifest: Digest | None = None
+
+
+class ManifestPage(Stored):
+    format: Literal["manifest-page/1"] = "manifest-page/1"
+    attempts: tuple[Attempt, ...]
+
+
+class Manifest(Stored):
+    """Every attempt that counts for a finished order, in the sequence in which they were chosen.
+
+    Each job has at most one that is `done`. An episode is missing unless its chain of results ends;
+    its last attempt then says why. Failed attempts that cost nothing are left out.
+    """
+
+    format: Literal["manifest/1"] = "manifest/1"
+    order: Digest
+    pages: tuple[Digest, ...]
+    spend: dict[Role, Spend]

@@ -1,0 +1,1 @@
+"""The settings: their schema, and the file that holds them."""

@@ -1,0 +1,1 @@
+"""The evidence on record about each revision, kind by kind."""

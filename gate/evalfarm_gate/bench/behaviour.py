@@ -1,0 +1,97 @@
+"""Past runs as evidence about each revision. Only like is averaged with like."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from statistics import fmean
+from typing import NamedTuple
+
+from evalfarm_core.model.cases import Split
+from evalfarm_core.model.roles import ExecutionKind
+from evalfarm_core.records import canonical_bytes
+from evalfarm_gate.documents import RunDocument
+from evalfarm_gate.learners.bench_document import BehaviourSummary, RunScore
+from evalfarm_gate.project.context import Project
+from evalfarm_gate.runs.state import Run, load_run, run_ids
+from evalfarm_gate.runs.view import run_document
+from evalfarm_storage.prefetch import prefetched
+
+_SCORED = ("completed", "accepted", "rejected")
+_RUNS_LISTED = 20
+
+
+class _Alike(NamedTuple):
+    revision: str | None
+    execution: ExecutionKind
+    pack: str
+    split: Split | None
+    actor: str
+    judge: str | None
+    setup: tuple[bytes, ...]
+    """The frozen sampling and prompts: a score at another temperature is another measurement."""
+
+
+class Behaviour(NamedTuple):
+    runs: int
+    diagnostic_runs: int
+    by_revision: dict[str | None, dict[ExecutionKind, list[BehaviourSummary]]]
+
+
+def behaviour(project: Project) -> Behaviour:
+    def read(run_id: str) -> list[tuple[_Alike, RunScore]]:
+        return list(_scores(load_run(project, run_id)))
+
+    runs = list(prefetched(read, run_ids(project), ahead=8))
+    groups = defaultdict[_Alike, list[RunScore]](list)
+    for scores in runs:
+        for alike, score in scores:
+            groups[alike].append(score)
+    found: dict[str | None, dict[ExecutionKind, list[BehaviourSummary]]] = {}
+    for alike, members in groups.items():
+        found.setdefault(alike.revision, {}).setdefault(alike.execution, []).append(_summary(alike, members))
+    return Behaviour(sum(map(bool, runs)), runs.count([]), found)
+
+
+def _scores(run: Run) -> Iterator[tuple[_Alike, RunScore]]:
+    """From the run's document, which has already sealed what must be."""
+    told, models = run_document(run), run.spec.models
+    if told.diagnostic:
+        return
+    setup = tuple(
+        canonical_bytes(models[role]) for role in sorted(models.keys() & {"actor", "judge", "learner"})
+    )
+    asked_judge = models["judge"].name if "judge" in models else None
+    for split, revision, score in _arms(told):
+        served = told.splits[split] if split else None
+        actor = ", ".join(served.actor_models if served else ()) or models["actor"].name
+        judge = ", ".join(served.judge_models if served else ()) or asked_judge
+        alike = _Alike(revision, told.execution, told.pack, split, actor, judge, setup)
+        counted = score if told.status in _SCORED else None
+        yield alike, RunScore(id=told.id, kind=told.kind, status=told.status, score=counted)
+
+
+def _arms(run: RunDocument) -> Iterator[tuple[Split | None, str | None, float | None]]:
+    benched = run.incumbent if run.kind == "auto-improve" else run.candidate or run.incumbent
+    if not run.splits:
+        yield None, benched, None
+    for name, split in run.splits.items():
+        if name == "train":
+            yield name, benched, split.score
+        else:
+            yield name, run.incumbent, split.incumbent_score
+            yield name, run.candidate, split.candidate_score
+
+
+def _summary(alike: _Alike, runs: list[RunScore]) -> BehaviourSummary:
+    scores = [run.score for run in runs if run.score is not None]
+    return BehaviourSummary(
+        pack=alike.pack,
+        split=alike.split,
+        actor=alike.actor,
+        judge=alike.judge,
+        runs=len(runs),
+        scored_runs=len(scores),
+        mean_score=fmean(scores) if scores else None,
+        latest_runs=runs[:_RUNS_LISTED],
+    )

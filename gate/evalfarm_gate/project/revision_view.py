@@ -1,0 +1,50 @@
+"""Tells a revision, a generation, and how two revisions differ."""
+
+from __future__ import annotations
+
+from difflib import unified_diff
+
+from evalfarm_core.model.revisions import Revision
+from evalfarm_core.records import Digest, short
+from evalfarm_gate.documents import GenerationDocument, RevisionDocument
+from evalfarm_gate.project import pointer
+from evalfarm_storage.store import Store
+
+
+def revision_document(store: Store, name: str) -> RevisionDocument:
+    """`name` is anything that `pointer.resolve` takes."""
+    now = pointer.active(store) if name == "active" else pointer.current(store)
+    digest = now.revision if now and name == "active" else pointer.resolve(store, name)
+    revision = store.get(digest, Revision)
+    active = now is not None and now.revision == digest
+    last = now if active else next((each for each in pointer.history(store) if each.revision == digest), None)
+    return RevisionDocument(
+        digest=digest,
+        generation=last.number if last else None,
+        active=active,
+        parent=revision.parent,
+        instructions=revision.instructions,
+        base=revision.base,
+        skills=list(revision.skills),
+    )
+
+
+def generation_document(generation: pointer.Generation) -> GenerationDocument:
+    return GenerationDocument(
+        generation=generation.number,
+        digest=generation.revision,
+        cause=generation.cause,
+        by=generation.by,
+        at=generation.at,
+        run=generation.run,
+    )
+
+
+def difference(old: str, new: str, old_name: str, new_name: str) -> list[str]:
+    """The lines of a unified diff of two sets of instructions."""
+    return list(unified_diff(old.split("\n"), new.split("\n"), old_name, new_name, lineterm=""))
+
+
+def difference_of(store: Store, old: Digest, new: Digest) -> list[str]:
+    texts = (store.get(digest, Revision).instructions for digest in (old, new))
+    return difference(next(texts), next(texts), short(old), short(new))

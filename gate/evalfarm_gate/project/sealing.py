@@ -1,0 +1,61 @@
+"""Sealed means unread. This is the one place that decides whether a split's detail may leave the gate."""
+
+from __future__ import annotations
+
+from evalfarm_core.errors import BadInput, Forbidden, NotFound
+from evalfarm_core.model.cases import Split
+from evalfarm_gate.project import ledger
+from evalfarm_gate.runs.state import Run
+from evalfarm_gate.scoring.episodes import Episodes
+from evalfarm_gate.scoring.reports import SplitReport
+
+
+def is_sealed(run: Run, split: Split) -> bool:
+    return split == "holdout" and not ledger.is_unsealed(run.project.store, run.id)
+
+
+def episodes_of(run: Run, split: Split) -> Episodes:
+    """The split's scored episodes, those of a confirmation apart."""
+    if is_sealed(run, split):
+        raise Forbidden(
+            "A holdout is sealed: only its aggregates are shown. "
+            f"Once it is consumed, an admin can run `evalfarm holdout unseal {run.id}`."
+        )
+    stage, report = run.stage(split), run.split_report(split)
+    if stage is None or report is None:
+        raise NotFound(f"Run {run.id} has scored no {split} episodes. See `evalfarm runs show {run.id}`.")
+    return Episodes(run.project.store, stage.order, report)
+
+
+def aggregates(report: SplitReport) -> SplitReport:
+    """What may be shown of a sealed split: no case, family, criterion or provider's text."""
+    decision = report.decision and report.decision.model_copy(update={"by_family": ()})
+    # Built from what may be shown, so that a field added later is sealed until someone decides otherwise.
+    return SplitReport(
+        expected=report.expected,
+        families=report.families,
+        gaps=report.gaps.model_copy(update={"first": ()}),
+        reasons=report.reasons,
+        arms=report.arms,
+        actor_models=report.actor_models,
+        judge_models=report.judge_models,
+        criteria=(),
+        draws=(),
+        decision=decision,
+        confirmation_episodes=report.confirmation_episodes,
+    )
+
+
+def unseal(run: Run, by: str) -> None:
+    """For good, and on the record."""
+    store = run.project.store
+    spent = next(
+        (each for each in ledger.entries(store) if (each.run, each.use) == (run.id, "holdout")), None
+    )
+    if spent is None:
+        raise BadInput(
+            f"Run {run.id} consumed no holdout. `evalfarm holdout status` lists the runs that did."
+        )
+    if run.state.status in ("running", "paused"):
+        raise BadInput(f"Run {run.id} is still using its holdout. Let it finish, or cancel it, first.")
+    ledger.record(store, spent.model_copy(update={"use": "unsealed", "by": by, "at": run.project.farm.now()}))

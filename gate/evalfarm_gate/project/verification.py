@@ -1,0 +1,177 @@
+"""Checks a project from the store alone: every byte, every verdict, and the pointer's whole history."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from evalfarm_core.errors import Damaged
+from evalfarm_core.model.cases import Split
+from evalfarm_core.model.revisions import Revision
+from evalfarm_core.records import Digest
+from evalfarm_gate.documents import Document
+from evalfarm_gate.improve import knowledge
+from evalfarm_gate.learners.audit import check_learners
+from evalfarm_gate.project import ledger, pointer
+from evalfarm_gate.project.context import Project
+from evalfarm_gate.project.packs import StoredSplit, find_pack, registrations
+from evalfarm_gate.runs.replay import replay
+from evalfarm_gate.runs.state import Verdict, find_run, load_run, run_ids
+from evalfarm_storage.audit import checked_keys
+from evalfarm_storage.prefetch import prefetched
+from evalfarm_storage.store import FARM, Store
+
+_MOST_PROBLEMS = 200
+
+
+class Damage(Document):
+    place: str
+    problem: str
+
+
+class Verification(Document):
+    ok: bool
+    keys: int
+    runs: int
+    verdicts: int
+    generations: int
+    damaged: list[Damage]
+    """The first 200."""
+
+
+class _Claims(NamedTuple):
+    """What a run says of itself that the ledger and the pointer must bear out."""
+
+    run: str
+    splits: dict[Split, Digest]
+    begun: set[Split]
+    decided: bool
+    activated: bool
+
+
+class _Findings:
+    def __init__(self) -> None:
+        self.damaged: list[Damage] = []
+
+    def add(self, place: str, problem: str) -> None:
+        if len(self.damaged) < _MOST_PROBLEMS:
+            self.damaged.append(Damage(place=place, problem=problem))
+
+    @contextmanager
+    def of(self, place: str) -> Iterator[Callable[[bool, str], None]]:
+        """Notes damage that is met while reading, and each `expect` that does not hold."""
+        try:
+            yield lambda holds, problem: None if holds else self.add(place, problem)
+        except Damaged as error:
+            self.add(place, error.message.partition(" Run `evalfarm verify`")[0])
+
+
+def verify(project: Project) -> Verification:
+    findings, keys = _Findings(), 0
+    for owner in (project.name, FARM):
+        for key, problem in checked_keys(project.farm.backend, owner):
+            keys += 1
+            if problem:
+                findings.add(key, problem)
+    ids = run_ids(project)
+    runs = list(filter(None, (_check_run(project, run_id, findings) for run_id in ids)))
+    # After the runs, since a live gate writes the pointer and the ledger before the state that rests on them.
+    generations = _check_pointer(project, runs, findings)
+    splits = _check_ledger(project, runs, findings) | {each for run in runs for each in run.splits.values()}
+    with findings.of("registered packs"):
+        for entry in registrations(project.store):
+            splits.update(find_pack(project.store, entry.digest).splits.values())
+    for split in sorted(splits):
+        with findings.of("stored cases"):
+            _read_split(project.store, split)
+    with findings.of("knowledge") as expect:
+        for _, snapshot in knowledge.snapshots(project.store):
+            expect(find_run(project, snapshot.run) is not None, f"run {snapshot.run} is missing")
+    for place, problem in check_learners(project):
+        findings.add(place, problem)
+    return Verification(
+        ok=not findings.damaged,
+        keys=keys,
+        runs=len(ids),
+        verdicts=sum(run.decided for run in runs),
+        generations=generations,
+        damaged=findings.damaged,
+    )
+
+
+def _check_run(project: Project, run_id: str, findings: _Findings) -> _Claims | None:
+    with findings.of(f"run {run_id}") as expect:
+        run = load_run(project, run_id)
+        for problem in replay(run):
+            expect(False, problem)
+        begun = {split for split in run.spec.splits if run.stage(split)}
+        return _Claims(run_id, run.spec.splits, begun, run.state.verdict is not None, run.state.activated)
+    return None
+
+
+def _check_pointer(project: Project, runs: list[_Claims], findings: _Findings) -> int:
+    store, generations = project.store, []
+    with findings.of("pointer") as expect:
+        generations = list(pointer.history(store))[::-1]
+        expect(
+            [each.number for each in generations] == list(range(len(generations))), "its history has a gap"
+        )
+        moves = Counter(generation.run for generation in generations)
+        for run in runs:
+            if run.activated and moves[run.run] != 1:
+                shown = f"whose history shows {moves[run.run]} such moves"
+                findings.add(f"run {run.run}", f"it says that it moved the pointer, {shown}")
+    once_active: set[Digest] = set()
+    before = None
+    for generation in generations:
+        with findings.of(f"generation {generation.number}") as expect:
+            store.get(generation.revision, Revision)
+            expect(
+                (generation.cause == "init") == (before is None), "only the first generation is set by hand"
+            )
+            if generation.cause == "rollback":
+                expect(
+                    generation.revision in once_active, "it rolls back to a revision that was never active"
+                )
+            elif generation.cause == "promotion":
+                expect(_was_earned(project, generation, before), "no accepted verdict stands behind it")
+        before = generation.revision
+        once_active.add(before)
+    return len(generations)
+
+
+def _was_earned(project: Project, generation: pointer.Generation, before: Digest | None) -> bool:
+    run = find_run(project, generation.run or "")
+    if run is None or generation.verdict is None or run.state.verdict != generation.verdict:
+        return False
+    verdict = project.store.get(generation.verdict, Verdict)
+    return (
+        (verdict.status, verdict.candidate) == ("accepted", generation.revision)
+        and (run.spec.generation, run.spec.incumbent) == (generation.number - 1, before)
+        and run.stage("holdout") is not None
+    )
+
+
+def _check_ledger(project: Project, runs: list[_Claims], findings: _Findings) -> set[Digest]:
+    """Returns the splits that it names."""
+    with findings.of("ledger") as expect:
+        entries = ledger.entries(project.store)
+        holdouts = [entry.split for entry in entries if entry.use == "holdout"]
+        expect(len(set(holdouts)) == len(holdouts), "a holdout was consumed twice")
+        recorded = {(entry.run, entry.use): entry.split for entry in entries}
+        for run in runs:
+            for split in sorted(run.begun):
+                if recorded.get((run.run, split)) != run.splits[split]:
+                    findings.add(f"run {run.run}", f"its {split} split is not in the ledger")
+        for run_id in sorted({entry.run for entry in entries} - {run.run for run in runs}):
+            expect(find_run(project, run_id) is not None, f"run {run_id} is missing")
+        return {entry.split for entry in entries}
+    return set()
+
+
+def _read_split(store: Store, digest: str) -> None:
+    split = store.get(digest, StoredSplit)
+    for _ in prefetched(store.get_bytes, (*split.prints, *(part.source for part in split.parts))):
+        pass

@@ -1,0 +1,238 @@
+"""Tells a run as it stands. Every report, page and route starts from here, and so inherits the seal."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from evalfarm_core.model.cases import SPLITS, Split
+from evalfarm_core.model.failure_codes import describe
+from evalfarm_core.model.roles import ExecutionKind, execution_of
+from evalfarm_core.protocol.run_control import Progress, total
+from evalfarm_gate.documents import (
+    CalibrationDocument,
+    MissingCause,
+    Problem,
+    ProgressDocument,
+    ProposalDocument,
+    RuleDocument,
+    RunDocument,
+    SplitDocument,
+    Usage,
+)
+from evalfarm_gate.improve.advice import AdviceReport
+from evalfarm_gate.project import sealing
+from evalfarm_gate.runs.control import is_repairable
+from evalfarm_gate.runs.kinds import candidate_of
+from evalfarm_gate.runs.state import Run, Verdict
+from evalfarm_gate.runs.steps import by_role, progress_of
+from evalfarm_gate.scoring.calibration import CalibrationReport
+from evalfarm_gate.scoring.reports import Gaps, SplitReport
+
+_SILENT_SECONDS = 15
+_REVIVE = "a gate and a scheduler; on an embedded farm, `evalfarm runs resume {}`"
+_MEASURES: dict[ExecutionKind, str] = {
+    "simulated": "Synthetic evidence from a simulated provider: it shows the farm at work, not how a real "
+    "model behaves. Human learning is unmeasured.",
+    "hosted": "Synthetic evidence: how a hosted model behaved on written cases. "
+    "Human learning is unmeasured.",
+    "application": "Synthetic evidence: how your application behaved on written cases. "
+    "Human learning is unmeasured.",
+}
+_MEASURES_AGREEMENT = (
+    "How often the {}judge agrees with the labels that it was given. Human learning is unmeasured."
+)
+
+
+def run_document(run: Run) -> RunDocument:
+    spec, state = run.spec, run.state
+    progress = progress_of(run)
+    ended = state.verdict if state.ended_at else None
+    calibrating = spec.kind == "calibrate"
+    execution = execution_of(spec.models["judge" if calibrating else "actor"], spec.models.get("judge"))
+    agreement = _MEASURES_AGREEMENT.format("simulated " if execution == "simulated" else "")
+    splits = {split: found for split in SPLITS if (found := _split(run, split))}
+    return RunDocument(
+        id=run.id,
+        project=run.project.name,
+        kind=spec.kind,
+        status=state.status,
+        reasons=list(run.project.store.get(ended, Verdict).reasons) if ended else [],
+        activated=state.activated,
+        error=Problem(code=state.error.code, message=state.error.message) if state.error else None,
+        evidence="judge_agreement" if calibrating else "synthetic",
+        execution=execution,
+        human_learning="unmeasured",
+        measures=agreement if calibrating else _MEASURES[execution],
+        diagnostic=spec.kind in ("sweep", "calibrate"),
+        policy=spec.policy,
+        pack=spec.pack,
+        repeats=spec.repeats,
+        incumbent=spec.incumbent,
+        candidate=candidate_of(run),
+        generation=spec.generation,
+        splits=splits,
+        proposal=_proposal(run),
+        calibration=_calibration(run),
+        notes=_notes(run),
+        repairable=is_repairable(run),
+        usage=_usage(run, progress),
+        caps=state.caps,
+        progress=None if state.ended_at else _progress(run, progress),
+        created_by=spec.by,
+        created_at=spec.at,
+        ended_at=state.ended_at,
+    )
+
+
+def _split(run: Run, split: Split) -> SplitDocument | None:
+    stage, report = run.stage(split), run.split_report(split)
+    if stage is None or report is None or report.confirm:
+        return None
+    sealed = sealing.is_sealed(run, split)
+    report = sealing.aggregates(report) if sealed else report
+    decision = report.decision
+    figures = {
+        "wins",
+        "losses",
+        "ties",
+        "incumbent_score",
+        "candidate_score",
+        "mean_delta",
+        "p_value",
+        "interval",
+    }
+    return SplitDocument(
+        **_incomplete(report.expected, report.gaps),
+        **(decision.model_dump(include=figures) if decision else {}),
+        families=report.families,
+        sealed=sealed,
+        score=report.arms[0].score if len(report.arms) == 1 else None,
+        reasons=list(report.reasons),
+        rules=[] if split == "train" else _rules(report),
+        notes=list(decision.notes) if decision else [],
+        candidates_seen=stage.candidates_seen,
+        confirmation_episodes=report.confirmation_episodes,
+        arms=list(report.arms),
+        actor_models=list(report.actor_models),
+        judge_models=list(report.judge_models),
+        criteria=list(report.criteria),
+        worst_families=list(decision.by_family) if decision else [],
+        weakest_families=list(report.weakest),
+    )
+
+
+def _rules(report: SplitReport) -> list[RuleDocument]:
+    episodes = report.expected + report.confirmation_episodes
+    changed = "model_changed" in report.reasons
+    served = ", ".join((*report.actor_models, *report.judge_models))
+    return [
+        RuleDocument(
+            reason="missing_evidence",
+            title="Nothing missing",
+            passed=not report.gaps.count,
+            figure=f"{episodes - report.gaps.count:,} of {episodes:,} judged",
+            threshold="all",
+        ),
+        RuleDocument(
+            reason="model_changed",
+            title="Same models throughout",
+            passed=not changed,
+            figure=served if changed else "unchanged",
+            threshold="one actor, one judge",
+        ),
+        *(RuleDocument(**rule.model_dump()) for rule in (report.decision.rules if report.decision else ())),
+    ]
+
+
+def _incomplete(expected: int, gaps: Gaps) -> dict[str, Any]:
+    causes = [
+        MissingCause(**cause.model_dump(), message=describe(cause.code, cause.role)) for cause in gaps.causes
+    ]
+    return {
+        "expected": expected,
+        "missing": gaps.count,
+        "missing_causes": causes,
+        "missing_episodes": gaps.first,
+    }
+
+
+def _proposal(run: Run) -> ProposalDocument | None:
+    maintained = run.report("maintain", AdviceReport)
+    if maintained is None:
+        return None
+    latest = run.report("propose", AdviceReport) or maintained
+    summary = maintained.findings.summary if maintained.findings else None
+    return ProposalDocument(**_incomplete(1, latest.gaps), summary=summary, skill=latest.skill)
+
+
+def _calibration(run: Run) -> CalibrationDocument | None:
+    report = run.report("calibration", CalibrationReport)
+    if report is None:
+        return None
+    return CalibrationDocument(
+        **_incomplete(report.expected, report.gaps),
+        skipped=report.skipped,
+        overall=report.overall,
+        criteria=report.by_criterion,
+        worst_disagreements=list(report.worst),
+    )
+
+
+def _notes(run: Run) -> list[str]:
+    notes = list(run.spec.warnings)
+    if run.spec.kind == "sweep":
+        notes.append("A sweep is diagnostic: it runs training cases only, and cannot move the pointer.")
+    if (run.spec.kind, run.state.status) == ("auto-improve", "completed"):
+        notes.append(
+            "Every training episode passed, so there is nothing to propose. Add harder training cases."
+        )
+    return notes
+
+
+def _usage(run: Run, progress: Progress | None) -> Usage:
+    spends = [stage.spend for stage in run.state.stages]
+    if progress:
+        spends[-1] = progress.spend
+    roles = by_role(spends)
+    whole = total(roles.values())
+    return Usage(
+        calls=whole.calls,
+        input_tokens=whole.input_tokens,
+        output_tokens=whole.output_tokens,
+        cost=whole.cost if roles else None,
+        by_role=roles,
+    )
+
+
+def _progress(run: Run, progress: Progress | None) -> ProgressDocument:
+    state = run.state
+    stage = state.stages[-1].name if state.stages else None
+    untended = _is_untended(run, progress)
+    waiting_for = _REVIVE.format(run.id) if untended else _waiting_for(run, progress)
+    if progress is None:
+        return ProgressDocument(stage=stage, waiting_for=waiting_for, untended=untended)
+    rate = progress.episodes_per_second if state.status == "running" and not untended else 0
+    left = progress.expected - progress.finished - progress.missing
+    return ProgressDocument(
+        **progress.model_dump(include={"expected", "finished", "missing", "in_flight", "pools"}),
+        stage=stage,
+        episodes_per_second=rate,
+        seconds_left=left / rate if rate else None,
+        waiting_for=waiting_for,
+        untended=untended,
+    )
+
+
+def _is_untended(run: Run, progress: Progress | None) -> bool:
+    last_sign = max(run.state.changed, progress.updated if progress else 0)
+    return run.state.status == "running" and run.project.farm.clock() - last_sign > _SILENT_SECONDS
+
+
+def _waiting_for(run: Run, progress: Progress | None) -> str:
+    if run.state.status == "paused":
+        return f"`evalfarm runs resume {run.id}`"
+    if run.state.assignment is None or (progress and progress.manifest and progress.epoch == run.state.epoch):
+        return "the gate"
+    if progress is None or progress.epoch != run.state.epoch:
+        return "the scheduler"
+    return progress.waiting_for

@@ -1,0 +1,1 @@
+"""The workers, their heartbeats and the broker."""

@@ -1,0 +1,1 @@
+"""One order: its jobs, retries, journal, budget and progress."""

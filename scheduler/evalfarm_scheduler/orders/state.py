@@ -1,0 +1,182 @@
+"""Where an order stands. It follows from the journal's notes alone, so any scheduler can rebuild it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass
+from itertools import islice
+from typing import NamedTuple
+
+from evalfarm_core.model.jobs import Attempt, Job, Place, Step
+from evalfarm_core.model.roles import ROLES, Role
+from evalfarm_core.records import Digest, Record
+
+_OPEN, _FINISHED, _MISSING = range(3)
+_LATEST_SEGMENTS = 32
+
+
+class Note(Record):
+    """What the scheduler made of one attempt."""
+
+    attempt: Attempt
+    counts: bool = True
+    """It goes in the manifest: the chosen result, or a failure that costs an attempt."""
+    paid: bool = True
+    """Its spend is added here. A fault is noted twice: when it is heard, and when it is confirmed."""
+    last: bool = False
+    """With this failure the episode goes missing."""
+
+
+class Link(NamedTuple):
+    """The job that an episode's last result asks for."""
+
+    job: Job
+    step: Step
+
+
+@dataclass(slots=True)
+class Paid:
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+class Summary(Record):
+    """What a run of notes with no repair among them does to a tally. It is far quicker to read."""
+
+    finished: tuple[int, ...] = ()
+    missing: tuple[int, ...] = ()
+    links: tuple[Link, ...] = ()
+    failures: tuple[tuple[int, int], ...] = ()
+    paid: dict[Role, tuple[int, int, int]] = {}
+    answered: tuple[Role, ...] = ()
+    heard: dict[str, str] = {}
+    """The end of each segment's digest, and a bit for each of its entries, both in hexadecimal."""
+
+
+def _key(segment: Digest) -> int:
+    # A slow order has a segment for each attempt. 96 bits tell them apart in a third of the memory.
+    return int(segment[-24:], 16)
+
+
+class Tally:
+    def __init__(self, episodes: int) -> None:
+        self.episodes = episodes
+        self.finished = self.missing = self.repairs = 0
+        self.links: dict[int, Link] = {}
+        """For each episode that has a result and has not finished."""
+        self.failures: dict[int, int] = {}
+        """Attempts that each episode's present job has used."""
+        self.paid: dict[Role, Paid] = {}
+        self.answered: set[Role] = set()
+        self._states = bytearray(episodes)
+        self._heard: dict[int, int] = {}
+
+    @property
+    def is_complete(self) -> bool:
+        return self.finished + self.missing == self.episodes
+
+    def is_open(self, episode: int) -> bool:
+        return 0 <= episode < self.episodes and self._states[episode] == _OPEN
+
+    def next_open(self, start: int) -> int | None:
+        found = self._states.find(_OPEN, start)
+        return None if found < 0 else found
+
+    def awaits(self, attempt: Attempt) -> bool:
+        """Whether the attempt is at the episode's present job, built on the chosen result."""
+        link = self.links.get(attempt.episode)
+        step, after = (link.job.step, link.job.after) if link else (0, None)
+        return self.is_open(attempt.episode) and attempt.step == step and attempt.after == after
+
+    def has_heard(self, place: Place) -> bool:
+        return bool(self._heard.get(_key(place.segment), 0) >> place.entry & 1)
+
+    def known_segments(self) -> Callable[[Digest], bool]:
+        """Tells which segments need not be read. Another thread may ask it.
+
+        The latest are read all the same, since a crash may have come between two reports of one.
+        """
+        latest = set(islice(reversed(self._heard), _LATEST_SEGMENTS))
+        return lambda segment: (key := _key(segment)) in self._heard and key not in latest
+
+    def apply(self, note: Note) -> None:
+        attempt = note.attempt
+        if note.paid:
+            self._pay(attempt)
+        if not note.counts:
+            return
+        if attempt.role and attempt.outcome in ("done", "unusable"):
+            self.answered.add(attempt.role)
+        if attempt.outcome == "done":
+            job = Job(attempt.episode, attempt.step + 1, attempt.place)
+            self._advance(attempt.episode, Link(job, attempt.next) if attempt.next else None)
+        elif note.last:
+            self._give_up(attempt.episode)
+        else:
+            self.failures[attempt.episode] = self.failures.get(attempt.episode, 0) + 1
+
+    @classmethod
+    def summarise(cls, notes: Sequence[Note]) -> Summary:
+        episodes = sorted({note.attempt.episode for note in notes if note.counts})
+        tally = cls(episodes[-1] + 1 if episodes else 0)
+        for note in notes:
+            tally.apply(note)
+        return Summary(
+            finished=tuple(episode for episode in episodes if tally._states[episode] == _FINISHED),
+            missing=tuple(episode for episode in episodes if tally._states[episode] == _MISSING),
+            links=tuple(tally.links.values()),
+            failures=tuple(tally.failures.items()),
+            paid={role: astuple(paid) for role, paid in tally.paid.items()},
+            answered=tuple(role for role in ROLES if role in tally.answered),
+            heard={f"{key:x}": f"{entries:x}" for key, entries in tally._heard.items()},
+        )
+
+    def merge(self, summary: Summary) -> None:
+        for link in summary.links:
+            self._advance(link.job.episode, link)
+        for episode in summary.finished:
+            self._advance(episode, None)
+        for episode, failures in summary.failures:
+            self.failures[episode] = self.failures.get(episode, 0) + failures
+        for episode in summary.missing:
+            self._give_up(episode)
+        for role, amounts in summary.paid.items():
+            self._add(role, *amounts)
+        for key, entries in summary.heard.items():
+            self._hear(int(key, 16), int(entries, 16))
+        self.answered.update(summary.answered)
+
+    def repair(self, repairs: int) -> None:
+        if repairs > self.repairs:
+            self._states = self._states.replace(bytes([_MISSING]), bytes([_OPEN]))
+            self.repairs, self.missing = repairs, 0
+
+    def _advance(self, episode: int, link: Link | None) -> None:
+        self.failures.pop(episode, None)
+        if link:
+            self.links[episode] = link
+        else:
+            self.links.pop(episode, None)
+            self._states[episode] = _FINISHED
+            self.finished += 1
+
+    def _give_up(self, episode: int) -> None:
+        self.failures.pop(episode, None)
+        self._states[episode] = _MISSING
+        self.missing += 1
+
+    def _pay(self, attempt: Attempt) -> None:
+        if attempt.place:
+            self._hear(_key(attempt.place.segment), 1 << attempt.place.entry)
+        if attempt.billed == "yes" and attempt.role:
+            self._add(attempt.role, 1, attempt.input_tokens, attempt.output_tokens)
+
+    def _hear(self, key: int, entries: int) -> None:
+        self._heard[key] = self._heard.get(key, 0) | entries
+
+    def _add(self, role: Role, calls: int, input_tokens: int, output_tokens: int) -> None:
+        paid = self.paid.get(role) or self.paid.setdefault(role, Paid())
+        paid.calls += calls
+        paid.input_tokens += input_tokens
+        paid.output_tokens += output_tokens

@@ -1,0 +1,1 @@
+"""When the next call to a pool may leave."""

@@ -1,0 +1,136 @@
+"""A pool's announced limits, and what a call is expected to take from them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from evalfarm_core.model.jobs import Attempt
+from evalfarm_core.model.roles import Role
+from evalfarm_core.protocol.broker import Limits
+from evalfarm_core.settings.schema import ProviderSettings
+from evalfarm_scheduler.pacing.token_bucket import Bucket
+from evalfarm_scheduler.work import Load, Ticket
+
+SHARE = 0.995
+"""Of each limit. The rest covers the difference between two clocks."""
+
+_TOKENS_A_BYTE = 0.3
+_FEWEST_TOKENS_A_BYTE = 0.2
+_OUTPUT_TOKENS = 300
+_KEPT = 0.95
+
+
+def _lowest(limits: Iterable[float | None]) -> float | None:
+    return min((limit for limit in limits if limit and limit > 0), default=None)
+
+
+class _Usage:
+    """Fading sums over one role's answered calls."""
+
+    def __init__(self) -> None:
+        self.calls = self.size = self.input_tokens = self.output_tokens = 0.0
+
+    def add(self, size: int, attempt: Attempt) -> None:
+        self.calls = _KEPT * self.calls + 1
+        self.size = _KEPT * self.size + size
+        self.input_tokens = _KEPT * self.input_tokens + attempt.input_tokens
+        self.output_tokens = _KEPT * self.output_tokens + attempt.output_tokens
+
+
+class Allowance:
+    def __init__(self) -> None:
+        self.requests: float | None = None
+        self.tokens: float | None = None
+        self.output_tokens: float | None = None
+        """Each is for a minute: the lower of what the settings and the headers say."""
+        self.max_in_flight = math.inf
+        self._settings = self._headers = Limits()
+        self._buckets = Bucket(), Bucket(), Bucket()
+        self._usage: dict[Role | None, _Usage] = {}
+
+    @property
+    def source(self) -> Literal["settings", "headers", "none"]:
+        in_force = self.requests, self.tokens, self.output_tokens
+        if not any(in_force):
+            return "none"
+        settings = self._settings.requests, self._settings.tokens, self._settings.output_tokens
+        return "settings" if in_force == settings else "headers"
+
+    def configure(self, providers: Sequence[ProviderSettings]) -> None:
+        self._settings = Limits(
+            requests=_lowest(provider.requests_per_minute for provider in providers),
+            tokens=_lowest(provider.tokens_per_minute for provider in providers),
+            output_tokens=_lowest(provider.output_tokens_per_minute for provider in providers),
+        )
+        self.max_in_flight = _lowest(provider.max_in_flight for provider in providers) or math.inf
+        self._apply()
+
+    def announce(self, limits: Limits) -> None:
+        self._headers = Limits(
+            requests=limits.requests or self._headers.requests,
+            tokens=limits.tokens or self._headers.tokens,
+            output_tokens=limits.output_tokens or self._headers.output_tokens,
+        )
+        self._apply()
+
+    def load(self, ticket: Ticket) -> Load:
+        usage = self._usage.get(ticket.step.role)
+        prompt = ticket.step.size * (usage.input_tokens / usage.size if usage else _TOKENS_A_BYTE)
+        output = usage.output_tokens / usage.calls if usage else _OUTPUT_TOKENS
+        amounts = 1, _charged(ticket, prompt), min(output, ticket.max_tokens or output)
+        seconds = max(map(Bucket.seconds, self._buckets, amounts))
+        return Load(amounts[1], amounts[2], seconds)
+
+    def is_too_large(self, ticket: Ticket) -> bool:
+        """Only when it is clear. In doubt the provider is asked, since a wrong yes would spoil the run."""
+        if self.tokens is None:
+            return False
+        usage = self._usage.get(ticket.step.role)
+        ratio = min(_FEWEST_TOKENS_A_BYTE, usage.input_tokens / usage.size if usage else 1)
+        return _charged(ticket, ticket.step.size * ratio) > self.tokens
+
+    def wait(self, load: Load, now: float) -> tuple[float, str]:
+        """How long until the call may leave, and which limit says so."""
+        requests, tokens, output_tokens = self._buckets
+        return max(
+            (requests.wait(1, now), "request"),
+            (tokens.wait(load.tokens, now), "token"),
+            (output_tokens.wait(load.output_tokens, now), "output token"),
+        )
+
+    def take(self, load: Load, now: float) -> None:
+        for bucket, amount in zip(self._buckets, (1, load.tokens, load.output_tokens), strict=True):
+            if bucket.rate:
+                bucket.take(amount, now)
+
+    def forfeit_savings(self, now: float) -> None:
+        for bucket in self._buckets:
+            bucket.forfeit_savings(now)
+
+    def correct(self, ticket: Ticket, load: Load, attempt: Attempt, now: float) -> None:
+        """Put what an answered call really used in place of its estimate."""
+        if not attempt.input_tokens or ticket.is_probe:
+            return
+        self._usage.setdefault(ticket.step.role, _Usage()).add(max(1, ticket.step.size), attempt)
+        _, tokens, output_tokens = self._buckets
+        if load.seconds:
+            tokens.correct(_charged(ticket, attempt.input_tokens) - load.tokens, now)
+            output_tokens.correct(attempt.output_tokens - load.output_tokens, now)
+
+    def _apply(self) -> None:
+        self.requests = _lowest((self._settings.requests, self._headers.requests))
+        self.tokens = _lowest((self._settings.tokens, self._headers.tokens))
+        self.output_tokens = _lowest((self._settings.output_tokens, self._headers.output_tokens))
+        for bucket, limit in zip(
+            self._buckets, (self.requests, self.tokens, self.output_tokens), strict=True
+        ):
+            bucket.rate = limit and limit * SHARE / 60
+
+
+def _charged(ticket: Ticket, prompt_tokens: float) -> float:
+    """OpenAI admits a call by the larger of its prompt and its cap, Anthropic by its prompt."""
+    if ticket.model and ticket.model.api == "openai":
+        return max(prompt_tokens, ticket.max_tokens or 0)
+    return prompt_tokens

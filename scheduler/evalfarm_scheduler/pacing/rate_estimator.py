@@ -1,0 +1,173 @@
+"""Finding a limit that nobody has announced, from which calls are refused."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from typing import NamedTuple
+
+from evalfarm_scheduler.pacing.noise import Lesson, Noise
+from evalfarm_scheduler.work import Stamp
+
+FIRST_WINDOW = 8
+SHORTEST_HOLD = 0.25
+_SLOWEST = 1 / 60
+_MEMORY_SECONDS = 10.0
+_SHORTEST_CYCLE = 4
+_LONGEST_CYCLE = 200
+_LONGEST_CYCLE_SECONDS = 60.0
+_FORGET_AT = 8.0
+_STEEPEST_RISE = 0.25
+_LONGEST_HOLD = 4.0
+
+
+class _Mark(NamedTuple):
+    time: float
+    admitted: int
+
+
+class RateLearner:
+    """A provider has nothing left whenever it refuses, so what it admits between two refusals is its rate.
+
+    After a refusal the rate starts just under that measure and rises: slowly past it, then faster.
+    The rise is counted in calls, not seconds, so refusals are as rare at a slow pool as at a fast one.
+    """
+
+    def __init__(self) -> None:
+        self.noise = Noise()
+        self._measured: float | None = None
+        self._cycle = float(_SHORTEST_CYCLE)
+        self._answers = 0
+        self._seconds = 0.0
+        self._refusals: deque[_Mark] = deque()
+        self._sends: deque[_Mark] = deque()
+        self._admitted_at_last = -1
+        self._shut = 0
+
+    @property
+    def rate(self) -> float | None:
+        """Calls a second, or None if there is no sign of a limit."""
+        return None if self._measured is None else self._measured * self._factor
+
+    @property
+    def is_shut(self) -> bool:
+        """Nothing has been admitted lately, so calls should leave one at a time."""
+        return self._shut > 0
+
+    @property
+    def _cycles(self) -> float:
+        """How far the rise has got. Time counts too, so that a quiet pool does not keep an old lesson."""
+        return max(self._answers / self._cycle, self._seconds / _LONGEST_CYCLE_SECONDS)
+
+    @property
+    def _factor(self) -> float:
+        cycles = self._cycles
+        # News of a refusal takes time, and a steep rise would send many more meanwhile.
+        steepest = 0.92 * math.exp(min(10.0, _STEEPEST_RISE * self._seconds))
+        return min(steepest, 0.92 + 0.1 * cycles + 0.04 * cycles**3)
+
+    def sent(self, stamp: Stamp) -> None:
+        if not self._sends or stamp.sent - self._sends[-1].time >= 0.25:
+            self._sends.append(_Mark(stamp.sent, stamp.serial - stamp.refused))
+            while stamp.sent - self._sends[0].time > _MEMORY_SECONDS:
+                self._sends.popleft()
+
+    def answered(self, stamp: Stamp) -> None:
+        """For a call that left after the last lesson."""
+        self._answers += 1
+        if self._refusals:
+            self._seconds = max(self._seconds, stamp.sent - self._refusals[-1].time)
+        self._shut = 0
+        if self._measured is not None and self._factor > _FORGET_AT:
+            self._measured = None
+            self._refusals.clear()
+
+    def throttled(self, stamp: Stamp, refused: int, announced: float | None) -> float:
+        """Learn from a call that left after the last lesson, and say how long to hold the pool."""
+        mark = _Mark(stamp.sent, stamp.serial - refused)
+        last, self._admitted_at_last = self._admitted_at_last, mark.admitted
+        if self._measured is not None and mark.admitted <= last:
+            # A window has closed. That says nothing new about the rate until it opens again.
+            self._shut += 1
+            return min(_LONGEST_HOLD, SHORTEST_HOLD * 2.0 ** min(self._shut, 8))
+        self._shut = 0
+        self._measured = max(
+            _SLOWEST, self._measure(mark) if self._refusals else self._guess(mark, announced)
+        )
+        lesson = Lesson(self._measured, stamp.serial, refused)
+        self._measured = self.noise.rate_before(lesson, stamp.sent) or self._measured
+        self._refusals.append(mark)
+        self._answers, self._seconds = 0, 0.0
+        return SHORTEST_HOLD
+
+    def _guess(self, mark: _Mark, announced: float | None) -> float:
+        """The first refusal ends a burst of unknown depth, so it gives only an upper bound."""
+        first = self._sends[0] if self._sends else mark
+        lately = max(1, mark.admitted - first.admitted) / max(1.0, mark.time - first.time)
+        guess = announced or 0.7 * lately
+        self._cycle = max(_SHORTEST_CYCLE, guess)
+        return guess
+
+    def _measure(self, mark: _Mark) -> float:
+        while len(self._refusals) > 1 and mark.time - self._refusals[0].time > _MEMORY_SECONDS:
+            self._refusals.popleft()
+        first, rate = self._refusals[0], self.rate or math.inf
+        measured = (mark.admitted - first.admitted) / max(0.1, mark.time - first.time)
+        cycles = self._cycles
+        if cycles > 0.9:
+            self._cycle = min(3 * self._cycle, max(_LONGEST_CYCLE, 6 * measured))
+        elif cycles < 0.4:
+            self._cycle = max(_SHORTEST_CYCLE, self._cycle / 2)
+        if 0.9 < cycles < 2.5:
+            # A provider that saves nothing up admits less, on average, than the rate that it bore until now.
+            measured = max(measured, 0.88 * rate)
+        # A pool that was idle for part of the time measures low, so no one lesson may cut too deep.
+        return min(rate, max(measured, rate / (3 + 2 * cycles)))
+
+
+class Window:
+    """How many calls may be in flight: a slow start, and a bound for servers that count connections."""
+
+    def __init__(self) -> None:
+        self._surge = float(FIRST_WINDOW)
+        self._bound = math.inf
+        self._most = 0
+        self._step = 1
+        self._answers = 0
+
+    def size(self, *, limit_known: bool) -> float:
+        return self._bound if limit_known else min(self._surge, self._bound)
+
+    def answered(self, stamp: Stamp, refused: int) -> None:
+        if refused == stamp.refused:
+            self._most = max(self._most, stamp.crowd)
+        if 2 * stamp.crowd >= self._surge:
+            self._surge += 1
+        if stamp.crowd >= self._bound:
+            self._answers += 1
+            if self._answers >= 40 + self._bound:
+                self._bound, self._step, self._answers = self._bound + self._step, 2 * self._step, 0
+
+    def explains(self, stamp: Stamp, refused: int, *, first: bool) -> bool:
+        """Narrow the window if a refused call had about as much company as any that was ever answered."""
+        company = stamp.crowd - 1 - (refused - stamp.refused)
+        if first:
+            self._most = max(self._most, company)
+            return False
+        if company < max(1, 0.8 * self._most):
+            self.lift()
+            return False
+        # A rate that rises also brings more company, so the window is believed only once it was in force.
+        was_full = stamp.crowd >= 0.8 * self._bound
+        self._bound = max(1, min(company, self._bound - 1))
+        self._step, self._answers = 1, 0
+        return was_full
+
+    def lift(self) -> None:
+        self._bound = math.inf
+
+    def overloaded(self, stamp: Stamp) -> None:
+        self._surge = min(self._surge, max(2.0, 0.7 * stamp.crowd))
+
+    def restart(self) -> None:
+        self._surge = min(self._surge, FIRST_WINDOW)

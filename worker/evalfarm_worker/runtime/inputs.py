@@ -1,0 +1,107 @@
+"""What jobs read from the store, kept in a bounded amount of memory and read once however many ask."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from concurrent.futures import Executor
+from typing import Any, TypeVar
+
+from evalfarm_core.errors import Damaged, EvalfarmError
+from evalfarm_core.model.results import Segment
+from evalfarm_core.protocol.broker import OrderName
+from evalfarm_core.records import Digest, Record, Stored
+from evalfarm_storage.backend import Backend
+from evalfarm_storage.segments import Segments
+from evalfarm_storage.store import Store
+from evalfarm_worker.outcomes import NoResult
+
+T = TypeVar("T", bound=Stored)
+
+CACHE_BYTES = 40 * 2**20
+_BYTES_AN_OBJECT = 600
+# A job needs its order, revision and cases together, however large they are.
+_FEWEST_KEPT = 4
+
+
+def weight_of(record: Record) -> int:
+    """About the bytes of memory that the record takes."""
+    text = record.model_dump_json()
+    # Python keeps other text than ASCII in wider characters, and once more as UTF-8.
+    return len(text) * (1 if text.isascii() else 4) + _BYTES_AN_OBJECT * text.count('{"')
+
+
+class Cache:
+    """Belongs to one event loop. What was used longest ago goes first."""
+
+    def __init__(self, executor: Executor, most_bytes: int) -> None:
+        self._executor, self._most_bytes = executor, most_bytes
+        self._kept: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+        self._loading: dict[Hashable, asyncio.Future[Any]] = {}
+        self.bytes = 0
+
+    async def get(self, key: Hashable, load: Callable[[], T]) -> T:
+        value: T
+        if key in self._kept:
+            self._kept.move_to_end(key)
+            value = self._kept[key][0]
+            return value
+        if key not in self._loading:
+            loading = asyncio.get_running_loop().run_in_executor(self._executor, _weighed, load)
+            loading.add_done_callback(lambda done: self._loaded(key, done))
+            self._loading[key] = loading
+        value, _ = await asyncio.shield(self._loading[key])
+        return value
+
+    def put(self, key: Hashable, value: Stored, weight: int) -> None:
+        if key in self._kept:
+            return
+        self._kept[key] = value, weight
+        self.bytes += weight
+        while self.bytes > self._most_bytes and len(self._kept) > _FEWEST_KEPT:
+            self.bytes -= self._kept.popitem(last=False)[1][1]
+
+    def _loaded(self, key: Hashable, done: asyncio.Future[Any]) -> None:
+        del self._loading[key]
+        if not done.cancelled() and not done.exception():
+            self.put(key, *done.result())
+
+
+def _weighed(load: Callable[[], T]) -> tuple[T, int]:
+    value = load()
+    return value, weight_of(value)
+
+
+class Inputs:
+    """Reading raises `NoResult`: damage is the job's end, but a store that is away is nobody's fault."""
+
+    def __init__(self, backend: Backend, executor: Executor, cache_bytes: int = CACHE_BYTES) -> None:
+        self._backend = backend
+        # Apart, so that a flood of long replies cannot push out the cases.
+        self._objects = Cache(executor, cache_bytes)
+        self._segments = Cache(executor, cache_bytes)
+
+    async def get(self, order: OrderName, digest: Digest, kind: type[T]) -> T:
+        key = (order.project, digest, kind)
+        return await _read(self._objects, key, lambda: Store(self._backend, order.project).get(digest, kind))
+
+    async def segment(self, order: OrderName, digest: Digest) -> Segment:
+        return await _read(
+            self._segments, (order.project, digest), lambda: self.segments_of(order).get(digest)
+        )
+
+    def segments_of(self, order: OrderName) -> Segments:
+        return Segments(Store(self._backend, order.project), order.run, order.number)
+
+    def keep(self, order: OrderName, digest: Digest, segment: Segment, weight: int) -> None:
+        self._segments.put((order.project, digest), segment, weight)
+
+
+async def _read(cache: Cache, key: Hashable, load: Callable[[], T]) -> T:
+    try:
+        return await cache.get(key, load)
+    except Damaged as error:
+        raise NoResult("impossible", "damaged_input", error.message) from None
+    except (EvalfarmError, OSError):
+        raise NoResult("returned", "store_away") from None
