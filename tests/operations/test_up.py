@@ -9,9 +9,8 @@ from pathlib import Path
 import httpx
 import pytest
 
-from evalfarm.serve.keeper import Service
 from evalfarm.serve.layout import Ports
-from evalfarm.serve.supervisor import Supervision
+from evalfarm.serve.supervisor import Service, Supervisor
 from evalfarm_core.errors import EvalfarmError
 from tests.operations.helpers import KEY, announcement, hold_replies, is_running, status_of, use_a_key
 from tests.support.servers import LOOPBACK, free_port, require, wait_until
@@ -153,33 +152,34 @@ def test_a_usual_port_that_is_taken_gives_way_to_a_free_one():
 
 def supervised(*commands, say=print):
     services = [Service(f"s{n}", command, dict(os.environ), n) for n, command in enumerate(commands)]
-    return Supervision(services, os.environ, say)
+    return Supervisor(services, os.environ, say)
 
 
-def watch_until(supervision, condition):
-    wait_until(lambda: supervision.watch(0.02) or condition(), "the keeper")
+def watch_until(supervisor, condition):
+    wait_until(lambda: supervisor.watch(0.02) or condition(), "the supervisor")
 
 
 def test_a_child_that_fails_to_start_takes_the_others_down():
     failure = pytest.raises(EvalfarmError, match="s1 could not be started")
-    with failure, supervised(["sleep", "100"], ["/no/such/program"]) as supervision:
-        watch_until(supervision, lambda: False)
-    assert (list(supervision.pids), survivors(supervision.pids)) == (["s0"], [])
+    with failure, supervised(["sleep", "100"], ["/no/such/program"]) as supervisor:
+        watch_until(supervisor, lambda: False)
+    assert (list(supervisor.pids), survivors(supervisor.pids)) == (["s0"], [])
 
 
 def test_a_child_that_keeps_dying_is_given_up_on():
     said = []
-    with supervised(["sh", "-c", "sleep 0.3; exit 7"], say=said.append) as supervision:
-        supervision.restart_from_now_on()
+    with supervised(["sh", "-c", "sleep 0.3; exit 7"], say=said.append) as supervisor:
+        supervisor.restarting = True
         with pytest.raises(EvalfarmError, match="s0 exited with status 7"):
-            watch_until(supervision, lambda: False)
+            watch_until(supervisor, lambda: False)
     assert said == ["s0 exited with status 7. Starting it again."] * 4
 
 
-def test_killing_the_keeper_leaves_no_process():
-    with supervised(["sleep", "100"]) as supervision:
-        watch_until(supervision, lambda: supervision.pids)
-        os.kill(os.getpgid(supervision.pids["s0"]), signal.SIGKILL)
-        with pytest.raises(EvalfarmError, match="keeps the services was ended"):
-            watch_until(supervision, lambda: False)
-    assert survivors(supervision.pids) == []
+def test_a_second_ctrl_c_cuts_the_draining_short(tmp_path):
+    ready = tmp_path / "ready"
+    stubborn = (
+        f"trap 'trap - TERM; kill -INT {os.getpid()}' TERM; touch {ready}; while :; do sleep 0.05; done"
+    )
+    with supervised(["sh", "-c", stubborn]) as supervisor:
+        watch_until(supervisor, ready.exists)
+    assert survivors(supervisor.pids) == []

@@ -24,12 +24,12 @@ if TYPE_CHECKING:
     from evalfarm.output.terminal import Terminal
     from evalfarm.serve.layout import Layout
     from evalfarm.serve.logins import Logins
-    from evalfarm.serve.supervisor import Supervision
+    from evalfarm.serve.supervisor import Supervisor
     from evalfarm_gate.project.context import Farm
 
 _PORT = click.IntRange(0, 65535)
 _START_SECONDS = 150
-_MUSTER_SECONDS = 30
+_WORKERS_SECONDS = 30
 _NO_REDIS = (
     "This farm is embedded: one process, with no Flower. For Flower and separate workers, install "
     "redis-server or valkey-server, or set EVALFARM_BROKER, and run this again."
@@ -49,7 +49,7 @@ def up(port: int | None, workers: int, flower_port: int | None) -> int:
     """
     from evalfarm.embedded.opening import open_farm
     from evalfarm.serve.logins import flower_logins
-    from evalfarm.serve.supervisor import Supervision
+    from evalfarm.serve.supervisor import Supervisor
     from evalfarm_gate.auth.tickets import sign_in_url
     from evalfarm_gate.auth.tokens import Tokens
 
@@ -59,19 +59,19 @@ def up(port: int | None, workers: int, flower_port: int | None) -> int:
     Tokens(farm, token)  # Refuses a weak token before anything is started.
     layout, found = _lay_out(port, workers, flower_port, token, logins)
     began = time.time()
-    with Supervision(layout.services, layout.keyless, _say) as supervision:
-        _await_services(supervision, found)
+    with Supervisor(layout.services, layout.keyless, _say) as supervisor:
+        _await_services(supervisor, found)
         if layout.broker:
-            _await_fleet(supervision, farm, workers, began)
-        if supervision.stopping:
+            _await_fleet(supervisor, farm, workers, began)
+        if supervisor.stopping:
             raise click.Abort
-        supervision.restart_from_now_on()
-        found |= {"token": token, "sign_in_url": sign_in_url(found["url"], token), "pids": supervision.pids}
+        supervisor.restarting = True
+        found |= {"token": token, "sign_in_url": sign_in_url(found["url"], token), "pids": supervisor.pids}
         show(Output(found, lambda terminal: _render(terminal, found, logins)), wants_json())
         sys.stdout.flush()
         if found["embedded"]:
             _say(_NO_REDIS)
-        return _watch(supervision)
+        return _watch(supervisor)
 
 
 def _lay_out(
@@ -101,7 +101,7 @@ def _lay_out(
     return layout, {**found, **fleet}
 
 
-def _await_services(supervision: Supervision, found: dict[str, Any]) -> None:
+def _await_services(supervisor: Supervisor, found: dict[str, Any]) -> None:
     import httpx
 
     probes = {"The gate": f"{found['url']}/readyz"}
@@ -115,38 +115,38 @@ def _await_services(supervision: Supervision, found: dict[str, Any]) -> None:
             return False
 
         for name, url in probes.items():
-            if not _wait(supervision, partial(answers, url), _START_SECONDS):
+            if not _wait(supervisor, partial(answers, url), _START_SECONDS):
                 raise Unreachable(f"{name} did not start within {_START_SECONDS} s. Try `evalfarm doctor`.")
 
 
-def _await_fleet(supervision: Supervision, farm: Farm, workers: int, began: float) -> None:
+def _await_fleet(supervisor: Supervisor, farm: Farm, workers: int, began: float) -> None:
     from evalfarm_core.protocol.fleet_status import FleetStatus
     from evalfarm_storage.open_runs import FLEET_REF
 
-    def mustered() -> bool:
+    def all_reported() -> bool:
         with suppress(EvalfarmError):
             held = farm.store.read_ref(FLEET_REF, FleetStatus)
             return held is not None and held.value.updated > began and held.value.workers >= workers
         return False
 
-    if not _wait(supervision, mustered, _MUSTER_SECONDS):
+    if not _wait(supervisor, all_reported, _WORKERS_SECONDS):
         _say("Not every worker has reported yet. Another farm or command may be leading on this store.")
 
 
-def _wait(supervision: Supervision, condition: Callable[[], bool], seconds: float) -> bool:
+def _wait(supervisor: Supervisor, condition: Callable[[], bool], seconds: float) -> bool:
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
-        supervision.watch(0.1)
-        if supervision.stopping or condition():
+        supervisor.watch(0.1)
+        if supervisor.stopping or condition():
             return True
     return False
 
 
-def _watch(supervision: Supervision) -> int:
-    """The one document has been printed, so a failure from here on goes to stderr."""
+def _watch(supervisor: Supervisor) -> int:
+    """The JSON document has been printed, so a failure from here on goes to stderr."""
     try:
-        while not supervision.stopping:
-            supervision.watch(0.1)
+        while not supervisor.stopping:
+            supervisor.watch(0.1)
     except EvalfarmError as error:
         return show_error(error, as_json=False)
     _say("Stopping once the calls in flight have finished. Ctrl-C again gives them up.")

@@ -10,22 +10,22 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from evalfarm.serve import logins
-from evalfarm.serve.keeper import Service
 from evalfarm.serve.listening import LOOPBACK, listen
+from evalfarm.serve.supervisor import Service
 from evalfarm_core.errors import BadInput
 from evalfarm_core.settings.file import SettingsFile
 
 _REDIS_PROGRAMS = ("redis-server", "valkey-server")
-_GIVEN_BY_NEED = {"EVALFARM_ADMIN_TOKEN", "EVALFARM_TOKEN", "EVALFARM_URL", logins.OURS, logins.FLOWERS}
-# Workers stop first and Redis last, so that the scheduler hears of the last results.
-_DRAINING, _SERVING, _CARRYING = range(3)
+_SERVICE_SECRETS = {"EVALFARM_ADMIN_TOKEN", "EVALFARM_TOKEN", "EVALFARM_URL", logins.OURS, logins.FLOWERS}
+# Workers stop first and Redis last, so that the scheduler receives the last results.
+_STOP_FIRST, _STOP_NEXT, _STOP_LAST = range(3)
 
 
 class Ports(ExitStack):
     """Holds each port until all are chosen, so that none is chosen twice."""
 
     def take(self, given: int | None, usual: int = 0, option: str = "") -> int:
-        """A port that was asked for must be free. The usual one gives way to any other."""
+        """A port that was asked for must be free. If the usual one is taken, any free one is used."""
         try:
             listener = listen(LOOPBACK, usual if given is None else given, option)
         except BadInput:
@@ -48,7 +48,7 @@ class Layout:
     @property
     def keyless(self) -> dict[str, str]:
         """This process's environment, without the secrets that only some services need."""
-        hidden = _GIVEN_BY_NEED | self._keys().keys()
+        hidden = _SERVICE_SECRETS | self._keys().keys()
         return {name: value for name, value in os.environ.items() if name not in hidden}
 
     def add_redis(self, program: str, port: int) -> None:
@@ -65,7 +65,7 @@ class Layout:
             maxmemory-policy noeviction
             loglevel warning
         """
-        self.services.append(Service("redis", [program, "-"], self.keyless, _CARRYING, configuration))
+        self.services.append(Service("redis", [program, "-"], self.keyless, _STOP_LAST, configuration))
 
     def add_gate(self, port: int, token: str) -> None:
         keys = {} if self.broker else self._keys()
@@ -74,12 +74,12 @@ class Layout:
     def add_fleet(self, workers: int) -> None:
         self._add("scheduler", ["scheduler"], {})
         for number in range(1, workers + 1):
-            self._add(f"worker-{number}", ["worker"], self._keys(), _DRAINING)
+            self._add(f"worker-{number}", ["worker"], self._keys(), _STOP_FIRST)
 
     def add_flower(self, port: int, who: logins.Logins) -> None:
         self._add("flower", ["flower", f"--port={port}"], {who.variable or logins.OURS: ",".join(who.pairs)})
 
-    def _add(self, name: str, words: list[str], own: dict[str, str], stage: int = _SERVING) -> None:
+    def _add(self, name: str, words: list[str], own: dict[str, str], stage: int = _STOP_NEXT) -> None:
         environment = self.keyless | own
         if self.broker:
             environment["EVALFARM_BROKER"] = self.broker
@@ -90,6 +90,6 @@ class Layout:
         self.services.append(Service(name, command, environment, stage))
 
     def _keys(self) -> dict[str, str]:
-        """Those that the settings name, and those that an edit of the settings is likely to name next."""
+        """The API keys that the settings name, and any others that an edit of them might name."""
         named = {provider.api_key_env for provider in self.settings().providers.values()}
         return {name: key for name, key in os.environ.items() if name in named or name.endswith("_API_KEY")}
