@@ -1,4 +1,4 @@
-"""The five operations that a place to keep bytes must offer."""
+"""The five operations that a storage backend must offer."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a key may look like. Every backend holds to the same rule, so a store can be copied between them."""
+"""What a key may look like. Every backend follows the same rule, so a store can be copied between them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Where the services leave word for one another: which runs are open, what each wants, how far it is."""
+"""The refs that gate and scheduler share: the index of open runs, and each run's state and progress."""
 
 from __future__ import annotations
 
@@ -23,9 +23,9 @@ def progress_ref(run: str, order: int) -> str:
 
 
 class OpenRun(NamedTuple):
-    """A hint that a run may need tending. It is posted before the run's state says so, never after.
+    """A run in the index of open runs. It is added before the run's state says "running", never after.
 
-    Each epoch has its own, so that taking down an old one cannot undo a resume.
+    Each epoch has its own entry, so that removing an old one cannot undo a resume.
     """
 
     project: str

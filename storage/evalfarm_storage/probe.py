@@ -22,7 +22,7 @@ _ABANDONED_AFTER_SECONDS = 86_400
 def probe(backend: Backend, location: str) -> None:
     """Raises `BadInput` with the code `store_unsafe` if the store ignores a condition.
 
-    A race that goes well proves nothing, but one that goes badly is proof.
+    Passing the races does not prove that a store is safe, but failing one proves that it is not.
     """
     now = int(time.time())
     # Listing first also finds a mistyped bucket, which some servers would create on a write.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import random
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -12,18 +11,20 @@ from urllib.parse import urlsplit
 import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
+from tenacity import Retrying, retry_if_exception, wait_exponential_jitter
 
 from evalfarm_core.errors import BadInput
 from evalfarm_storage.backend import Blob
 from evalfarm_storage.keys import check_key, check_prefix, is_key
-from evalfarm_storage.s3_errors import code_of, explain, is_transient, status_of
+from evalfarm_storage.s3_errors import Failure, code_of, explain, is_transient, status_of
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
 T = TypeVar("T")
 
-_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.5, 1.5)
+_ATTEMPTS = 8
+_BACKOFF = wait_exponential_jitter(0.04, max=1.2, jitter=0.04)
 _NO_RETRY_AFTER_SECONDS = 8.0
 _SMALL_BODY = 64 * 1024
 _CONFIG = Config(
@@ -84,7 +85,7 @@ class S3Backend:
 
     def _write(self, key: str, data: bytes, **condition: str) -> bool:
         # SeaweedFS queues rival writers of a key some 2 s apart, and holds writes for about 15 s after
-        # it starts. A server that still answers a read is busy, not out, and is given longer.
+        # it starts. A server that still answers a read is busy, not down, and is given longer.
         return self._retrying(partial(self._put, key, data, **condition), partial(self._answers, key))
 
     def _answers(self, key: str) -> bool:
@@ -124,19 +125,21 @@ class S3Backend:
 
     def _retrying(self, request: Callable[[], T], is_only_busy: Callable[[], bool] = lambda: False) -> T:
         deadline = time.monotonic() + _NO_RETRY_AFTER_SECONDS
-        pauses = iter(_PAUSES)
-        while True:
-            try:
-                result = request()
-            except (BotoCoreError, ClientError) as error:
-                pause = next(pauses, None)
-                overdue = time.monotonic() > deadline
-                if pause is None or not is_transient(error) or (overdue and not is_only_busy()):
-                    raise explain(error, self._name, has_worked=self._has_worked) from None
-                self._sleep(pause * random.uniform(0.5, 1))
-            else:
-                self._has_worked = True
-                return result
+        retrying = Retrying(
+            retry=retry_if_exception(lambda error: isinstance(error, Failure) and is_transient(error)),
+            stop=lambda state: (
+                state.attempt_number >= _ATTEMPTS or (time.monotonic() > deadline and not is_only_busy())
+            ),
+            wait=_BACKOFF,
+            sleep=self._sleep,
+            reraise=True,
+        )
+        try:
+            result = retrying(request)
+        except (BotoCoreError, ClientError) as error:
+            raise explain(error, self._name, has_worked=self._has_worked) from None
+        self._has_worked = True
+        return result
 
 
 def _connect(location: str) -> S3Client:
@@ -156,6 +159,6 @@ def _connect(location: str) -> S3Client:
 
 
 def _send_small_body_at_once(request: Any, **_: Any) -> None:
-    # Asking for leave to send the body costs a round trip, which only a large body is worth.
+    # Waiting for "100 Continue" costs a round trip, which only a large body is worth.
     if "Expect" in request.headers and len(request.data.getbuffer()) <= _SMALL_BODY:
         del request.headers["Expect"]

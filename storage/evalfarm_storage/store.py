@@ -23,7 +23,7 @@ FARM = "_farm"
 PROJECT_NAME = r"[a-z0-9][a-z0-9_-]{0,62}"
 
 _REF_FORMAT = "ref/1"
-# A writer whose reply was lost finds itself here even if others have moved the ref since.
+# A ref lists its last writers, so one whose reply was lost can tell that it won, even after later moves.
 _WRITERS_KEPT = 32
 _RESTORE = "Run `evalfarm verify`, and restore what it names from a backup."
 

@@ -6,7 +6,6 @@ import logging
 import os
 import signal
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
     from evalfarm_gate.project.context import Farm
 
 GATE_PORT = 8700
-_STORE_PATIENCE_SECONDS = 120
+_STORE_WAIT_SECONDS = 120
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +58,7 @@ def gate(port: int, host: str) -> Output:
     return _stopped("gate")
 
 
-def _probe_options(command: F) -> F:
+def _health_options(command: F) -> F:
     text = "Answer /healthz and /readyz on this port. [default: off]"
     port = click.option("--health-port", type=click.IntRange(1, 65535), metavar="N", help=text)
     host = click.option("--health-host", default="127.0.0.1", show_default=True, help="Where to answer them.")
@@ -67,7 +66,7 @@ def _probe_options(command: F) -> F:
 
 
 @click.command()
-@_probe_options
+@_health_options
 @settings_options
 def scheduler(health_port: int | None, health_host: str) -> Output:
     """Pace and dispatch jobs. One scheduler leads; any other stands by to take over."""
@@ -75,7 +74,7 @@ def scheduler(health_port: int | None, health_host: str) -> Output:
 
     settings = settings_file()
     broker = broker_of(settings, "scheduler")
-    with _probed(settings, broker, health_host, health_port) as farm:
+    with _with_health_checks(settings, broker, health_host, health_port) as farm:
         stop = stop_on_signal()
         log.info("scheduler_started")
         SchedulerService(broker, farm.backend, settings).run(stop)
@@ -92,7 +91,7 @@ def scheduler(health_port: int | None, health_host: str) -> Output:
     show_default=True,
     help="Calls in flight at once.",
 )
-@_probe_options
+@_health_options
 @settings_options
 def worker(max_in_flight: int, health_port: int | None, health_host: str) -> Output:
     """Call providers. Only workers need their keys. On SIGTERM it finishes the calls in flight."""
@@ -100,7 +99,7 @@ def worker(max_in_flight: int, health_port: int | None, health_host: str) -> Out
 
     settings = settings_file()
     broker = broker_of(settings, "worker")
-    with _probed(settings, broker, health_host, health_port) as farm:
+    with _with_health_checks(settings, broker, health_host, health_port) as farm:
         Worker(broker, farm.backend, settings, max_in_flight=max_in_flight).run()
     return _stopped("worker")
 
@@ -143,14 +142,14 @@ def log_as_a_service() -> None:
 
 
 @contextmanager
-def _probed(settings: SettingsFile, broker: str, host: str, port: int | None) -> Iterator[Farm]:
-    """Probes are answered from before the store is, so that waiting for it does not look like death."""
-    from evalfarm.serve.health import Readiness, answering_probes
+def _with_health_checks(settings: SettingsFile, broker: str, host: str, port: int | None) -> Iterator[Farm]:
+    """The health server starts first, so that a service that waits for its store is not taken for dead."""
+    from evalfarm.serve.health import Readiness, health_server
 
     readiness = Readiness(broker)
     with ExitStack() as stack:
         if port is not None:
-            stack.enter_context(answering_probes(host, port, readiness.lacking))
+            stack.enter_context(health_server(host, port, readiness.missing))
         farm = _start(settings)
         readiness.backend = farm.backend
         yield farm
@@ -158,20 +157,23 @@ def _probed(settings: SettingsFile, broker: str, host: str, port: int | None) ->
 
 def _start(settings: SettingsFile) -> Farm:
     """Services are often started together with their store, so one that is not up yet is waited for."""
+    from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
+
     from evalfarm.embedded.opening import open_farm
 
     log_as_a_service()
     # A container's first process ignores any signal for which it has no handler.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    deadline = time.monotonic() + _STORE_PATIENCE_SECONDS
-    while True:
-        try:
-            return open_farm(settings)
-        except Unreachable as error:
-            if time.monotonic() > deadline:
-                raise
-            log.warning("waiting_for_store", extra={"problem": error.message})
-            time.sleep(1)
+    retrying = Retrying(
+        retry=retry_if_exception_type(Unreachable),
+        stop=stop_after_delay(_STORE_WAIT_SECONDS),
+        wait=wait_fixed(1),
+        before_sleep=lambda state: log.warning(
+            "waiting_for_store", extra={"problem": str(state.outcome and state.outcome.exception())}
+        ),
+        reraise=True,
+    )
+    return retrying(open_farm, settings)
 
 
 def _stopped(service: str) -> Output:

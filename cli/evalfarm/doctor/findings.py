@@ -1,4 +1,4 @@
-"""What `doctor` finds, and how its checks run: all at once, and none for long."""
+"""What `doctor` finds, and how its checks run: in parallel, under one timeout."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from evalfarm_core.errors import EvalfarmError
 
 Status = Literal["ok", "note", "failed", "skipped"]
-PATIENCE_SECONDS = 45
+TIMEOUT_SECONDS = 45
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Check(NamedTuple):
     run: Callable[[], Iterator[Finding]]
 
 
-def examine(checks: Sequence[Check], seconds: float = PATIENCE_SECONDS) -> list[Finding]:
+def examine(checks: Sequence[Check], seconds: float = TIMEOUT_SECONDS) -> list[Finding]:
     found: list[list[Finding]] = [[] for _ in checks]
     threads = [
         threading.Thread(target=_run, args=pair, daemon=True) for pair in zip(checks, found, strict=True)

@@ -20,7 +20,7 @@ from evalfarm_storage.probe import probe
 from evalfarm_storage.store import FARM, Store
 
 _OLDEST_REDIS = (6, 2)
-# A leading scheduler posts every two seconds.
+# A leading scheduler writes its status every two seconds.
 _WATCH_SECONDS = 5
 
 
@@ -59,7 +59,7 @@ def _store(location: str) -> Iterator[Finding]:
 
 
 def _no_broker(location: str) -> Iterator[Finding]:
-    """`up` keeps its private broker out of the settings, so only the store tells of it."""
+    """`up` keeps its private broker out of the settings, so only the store shows that it is running."""
     workers = None
     with suppress(EvalfarmError):
         farm = Store(open_backend(location), FARM)
@@ -105,7 +105,7 @@ def _fleet(location: str) -> Iterator[Finding]:
 
 
 def _count_workers(farm: Store) -> int | None:
-    """None while no scheduler leads. Goes by whether the status moves, so clocks need not agree."""
+    """None while no scheduler leads. It checks whether the status changes, so clocks need not agree."""
     first = latest = farm.read_ref(FLEET_REF, FleetStatus)
     deadline = time.monotonic() + _WATCH_SECONDS
     while time.monotonic() < deadline and not (latest and latest != first and latest.value.workers):

@@ -1,1 +1,1 @@
-"""What stands behind `up`, `flower` and the health endpoints of the services."""
+"""The process supervisor of `up`, Flower, and the health endpoints of the services."""

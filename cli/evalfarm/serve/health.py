@@ -17,14 +17,14 @@ from evalfarm_storage.store import FARM
 
 
 class Readiness:
-    """Whether the service could do its work now. A standby scheduler could."""
+    """Whether the service could do its work now. A standby scheduler counts as ready."""
 
     def __init__(self, broker: str) -> None:
         self._broker = broker
         self.backend: Backend | None = None
         """None until the store has passed its probe."""
 
-    def lacking(self) -> str | None:
+    def missing(self) -> str | None:
         from evalfarm.doctor.broker import ping
 
         if self.backend is None:
@@ -41,14 +41,14 @@ class Readiness:
 
 
 @contextmanager
-def answering_probes(host: str, port: int, lacking: Callable[[], str | None]) -> Iterator[None]:
-    """/healthz asks nothing of broker or store: restarting a service would not bring them back."""
+def health_server(host: str, port: int, missing: Callable[[], str | None]) -> Iterator[None]:
+    """/healthz ignores the broker and the store, because restarting a service would not bring them back."""
 
     class Handler(BaseHTTPRequestHandler):
         timeout = 10
 
         def do_GET(self) -> None:
-            status, document = _answer(self.path.partition("?")[0], lacking)
+            status, document = _answer(self.path.partition("?")[0], missing)
             body = json.dumps(document).encode()
             self.send_response(status)
             self.send_header("content-type", "application/json")
@@ -57,7 +57,7 @@ def answering_probes(host: str, port: int, lacking: Callable[[], str | None]) ->
             self.wfile.write(body)
 
         def handle(self) -> None:
-            with suppress(OSError):  # A prober that gave up.
+            with suppress(OSError):  # The client disconnected.
                 super().handle()
 
         def log_message(self, *_: Any, **__: Any) -> None:
@@ -66,16 +66,16 @@ def answering_probes(host: str, port: int, lacking: Callable[[], str | None]) ->
     with ThreadingHTTPServer((host, port), Handler, bind_and_activate=False) as server:
         server.socket.close()
         server.socket = listen(host, port, "--health-port")
-        threading.Thread(target=server.serve_forever, args=(0.2,), name="probes", daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(0.2,), name="health", daemon=True).start()
         try:
             yield
         finally:
             server.shutdown()
 
 
-def _answer(path: str, lacking: Callable[[], str | None]) -> tuple[int, dict[str, Any]]:
+def _answer(path: str, missing: Callable[[], str | None]) -> tuple[int, dict[str, Any]]:
     if path not in ("/healthz", "/readyz"):
         return 404, {"error": {"code": "not_found", "message": "Only /healthz and /readyz are served here."}}
-    if path == "/readyz" and (part := lacking()):
+    if path == "/readyz" and (part := missing()):
         return 503, {"error": {"code": "unreachable", "message": f"The {part} does not answer."}}
     return 200, {"status": "ok"}

@@ -1,4 +1,4 @@
-"""Lets a browser in and out: the form, the link and the cookie."""
+"""Signs a browser in and out: the form, the link and the cookie."""
 
 from __future__ import annotations
 
@@ -25,12 +25,12 @@ _CANNOT_READ = 'That token cannot read. Ask an admin for one with the scope "rea
 _FOREIGN = "That form was sent from another site. Sign in here instead."
 
 
-class Door:
+class BrowserLogin:
     def __init__(self, farm: Farm, tokens: Tokens) -> None:
         self._farm, self._tokens = farm, tokens
 
     def visitor(self, request: Request) -> Caller | None:
-        """Who the cookie says that this is. It counts only for reading a page."""
+        """The caller that the cookie identifies. A cookie is good only for reading pages."""
         if request.method != "GET" or not is_page_path(request.scope["path"]):
             return None
         given = request.cookies.get(_cookie_name(request), "")
@@ -59,7 +59,7 @@ class Door:
     def _admit(self, request: Request, token_hash: Digest, caller: Caller, then: str) -> Response:
         if not caller.may("read"):
             return _form(then, _CANNOT_READ)
-        response = redirect(_ours(then))
+        response = redirect(_safe_path(then))
         _set_cookie(request, response, ticket(token_hash, "cookie", self._farm.clock() + COOKIE_SECONDS))
         return response
 
@@ -67,12 +67,14 @@ class Door:
 def ask_to_sign_in(request: Request) -> Response:
     query = request.scope["query_string"].decode("latin-1")
     here = quote(request.scope["path"], errors="replace") + (f"?{query}" if query else "")
-    # A browser holds a strict cookie back when a link on another site is followed, so it may have one.
+    # A browser omits a SameSite=Strict cookie on a link from another site, so it may be signed in.
     return _form(here, None, maybe_signed_in=request.headers.get("sec-fetch-site") == "cross-site")
 
 
 def _form(then: str, problem: str | None, *, maybe_signed_in: bool = False) -> Response:
-    response = page("sign_in.html", 401, then=_ours(then), problem=problem, maybe_signed_in=maybe_signed_in)
+    response = page(
+        "sign_in.html", 401, then=_safe_path(then), problem=problem, maybe_signed_in=maybe_signed_in
+    )
     response.headers["www-authenticate"] = "Bearer"
     return response
 
@@ -83,7 +85,7 @@ def _sign_out(request: Request) -> Response:
     return response
 
 
-def _ours(path: str) -> str:
+def _safe_path(path: str) -> str:
     return path if _OUR_PAGE.fullmatch(path) else "/"
 
 
@@ -106,7 +108,7 @@ def _cookie_name(request: Request) -> str:
 
 
 async def _fields(request: Request) -> dict[str, str]:
-    """Anyone may send this form, so no more of it is read than a true one could hold."""
+    """Anyone may send this form, so only as much is read as a real form could hold."""
     body = b""
     try:
         async for piece in request.stream():

@@ -1,4 +1,4 @@
-"""Stands before every route: no token, no answer; and no body past its limit."""
+"""Authenticates every request, and limits the size of its body."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from evalfarm_core.errors import EvalfarmError, Forbidden
 from evalfarm_core.io.text import MIB, size
 from evalfarm_gate.api.failures import error_response
-from evalfarm_gate.auth.login import Door, ask_to_sign_in
+from evalfarm_gate.auth.login import BrowserLogin, ask_to_sign_in
 from evalfarm_gate.auth.tokens import Tokens
 from evalfarm_gate.pages.rendering import wants_page
 from evalfarm_gate.project.context import Farm
@@ -29,7 +29,7 @@ _NO_TOKEN = Forbidden("The token is missing, unknown or revoked. Set EVALFARM_TO
 
 class Guard:
     def __init__(self, app: ASGIApp, farm: Farm, tokens: Tokens) -> None:
-        self._app, self._tokens, self._door = app, tokens, Door(farm, tokens)
+        self._app, self._tokens, self._login = app, tokens, BrowserLogin(farm, tokens)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["path"] in HEALTH_PATHS:
@@ -37,15 +37,15 @@ class Guard:
             return
         request = Request(scope, receive)
         try:
-            answer = await self._door.answer(request) or await run_in_threadpool(self._stop, request)
+            answer = await self._login.answer(request) or await run_in_threadpool(self._authenticate, request)
         except EvalfarmError as error:
             answer = error_response(request, error)
         await (answer or self._app)(scope, _limited(request, receive), send)
 
-    def _stop(self, request: Request) -> Response | None:
-        """The refusal, or None for a caller who is known and may go on."""
+    def _authenticate(self, request: Request) -> Response | None:
+        """Sets the request's caller, or returns the refusal."""
         secret = _bearer(request)
-        request.state.caller = self._tokens.caller(secret) if secret else self._door.visitor(request)
+        request.state.caller = self._tokens.caller(secret) if secret else self._login.visitor(request)
         if request.state.caller:
             return None
         if wants_page(request):

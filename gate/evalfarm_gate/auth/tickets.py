@@ -1,8 +1,9 @@
-"""Tickets: proof that someone held a token, good for reading pages and for nothing else.
+"""Sign-in tickets: signed, expiring proof that someone held a token. They are good only for reading pages.
 
 A link or a cookie carries a ticket and never the token, since links end up in histories and logs, and a
 browser sends a cookie to every port of its host. A ticket is signed with the token's hash. So anyone who has
 the token can make one without asking the gate, it outlasts a restart, and it dies when the token is revoked.
+The format is fixed, because the `view` command of every release makes tickets for a remote gate.
 """
 
 from __future__ import annotations

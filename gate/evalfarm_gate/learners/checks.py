@@ -66,7 +66,7 @@ class Check(Stored):
 def start_check(project: Project, request: CheckRequest, by: str) -> Check:
     def make(check_id: str) -> Check:
         bank = current_bank(project.store, request.topic)
-        learner, revision, generation = _setting(project, request)
+        learner, revision, generation = _learner_and_revision(project, request)
         return Check(
             id=check_id,
             topic=bank.topic,
@@ -82,7 +82,9 @@ def start_check(project: Project, request: CheckRequest, by: str) -> Check:
     return open_once(project, FOLDER, Check, request, by, make)
 
 
-def _setting(project: Project, request: CheckRequest) -> tuple[str | None, Digest | None, int | None]:
+def _learner_and_revision(
+    project: Project, request: CheckRequest
+) -> tuple[str | None, Digest | None, int | None]:
     if request.session is None:
         active = pointer.current(project.store)
         return request.learner, active.revision if active else None, active.number if active else None
@@ -93,7 +95,7 @@ def _setting(project: Project, request: CheckRequest) -> tuple[str | None, Diges
 
 
 def submit_stage(project: Project, check_id: str, stage: Stage, request: SubmissionRequest) -> Check:
-    """Nothing that depends on a key leaves here until the submission is durable."""
+    """No score is returned until the submission is durable."""
     while True:
         held = _held(project, check_id)
         check, now = held.value, project.farm.now()
@@ -170,7 +172,7 @@ def load_checks(project: Project, ids: list[str]) -> Iterator[Check]:
 
 
 def check_document(project: Project, check: Check) -> CheckDocument:
-    """Neither keys nor the learner's answers are told: a right answer is a key."""
+    """It leaves out the answer key, and the learner's answers, since a right one would reveal the key."""
     bank, now = project.store.get(check.bank, Bank), project.farm.now()
     outcomes = stages.outcomes(check.submitted)
     return CheckDocument(

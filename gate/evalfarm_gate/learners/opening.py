@@ -47,7 +47,7 @@ def open_once(
         record = make(record_id)
         project.store.swap_ref(f"{folder}/{record_id}", None, record)
         return record
-    # Each token has keys of its own: one that is easy to guess must not give away another's ids.
+    # Idempotency keys are scoped to the token, so that guessing one does not reveal another token's ids.
     name = f"{folder}-keys/{digest_of(canonical_json([by, request.key])).removeprefix('sha256:')}"
     mine = _Claim(request=digest_of(canonical_json(canonical_value(request))), id=record_id)
 

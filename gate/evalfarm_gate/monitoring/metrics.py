@@ -14,7 +14,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from evalfarm_core.errors import Damaged
 from evalfarm_core.model.jobs import Outcome
 from evalfarm_core.protocol.fleet_status import LATENCY_BOUNDS, FleetStatus, PoolStatus
-from evalfarm_gate.monitoring.run_counts import Standing
+from evalfarm_gate.monitoring.run_counts import KindAndStatus
 from evalfarm_gate.project.context import Farm
 from evalfarm_gate.runs.state import Decided, Kind, Status
 from evalfarm_storage.open_runs import FLEET_REF
@@ -40,7 +40,7 @@ class _Collected:
         return self.families
 
 
-def exposition(farm: Farm, runs: Mapping[str, Counter[Standing]]) -> bytes:
+def exposition(farm: Farm, runs: Mapping[str, Counter[KindAndStatus]]) -> bytes:
     """`runs` is by project."""
     return generate_latest(_Collected([*_fleet(farm), *_runs(runs)]))
 
@@ -104,19 +104,19 @@ def _latency(pools: tuple[PoolStatus, ...]) -> Metric:
     return family
 
 
-def _runs(runs: Mapping[str, Counter[Standing]]) -> Iterator[Metric]:
+def _runs(runs: Mapping[str, Counter[KindAndStatus]]) -> Iterator[Metric]:
     statuses = GaugeMetricFamily("evalfarm_runs", "Runs by status.", labels=["project", "status"])
     # A gauge, since resuming an invalid run takes its verdict back.
     verdicts = GaugeMetricFamily("evalfarm_verdicts", "Decided runs.", labels=["project", "kind", "verdict"])
     for project, counts in runs.items():
         by_status = Counter(dict.fromkeys(get_args(Status), 0))
-        for standing, count in counts.items():
-            by_status[standing.status] += count
+        for key, count in counts.items():
+            by_status[key.status] += count
         for status, count in by_status.items():
             statuses.add_metric([project, status], count)
         for kind in get_args(Kind):
             for verdict in get_args(Decided):
-                verdicts.add_metric([project, kind, verdict], counts[Standing(kind, verdict)])
+                verdicts.add_metric([project, kind, verdict], counts[KindAndStatus(kind, verdict)])
     yield from (statuses, verdicts)
 
 

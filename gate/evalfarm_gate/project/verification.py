@@ -42,7 +42,7 @@ class Verification(Document):
 
 
 class _Claims(NamedTuple):
-    """What a run says of itself that the ledger and the pointer must bear out."""
+    """The facts in a run's state that the ledger and the pointer must confirm."""
 
     run: str
     splits: dict[Split, Digest]

@@ -1,4 +1,4 @@
-"""Keeps open runs moving. Any number of drivers may tend one store: each step is a compare-and-swap."""
+"""Keeps open runs moving. Any number of drivers may share one store: each step is a compare-and-swap."""
 
 from __future__ import annotations
 
@@ -25,16 +25,16 @@ class Driver:
     def __init__(self, farm: Farm, *, only: tuple[str, str] | None = None, patient: bool = False) -> None:
         """`only` is a (project, run). A `patient` driver waits for ever, having its own scheduler."""
         self._farm, self._only, self._patient = farm, only, patient
-        self._last_word: dict[OpenRun, tuple[object, float]] = {}
+        self._last_progress: dict[OpenRun, tuple[object, float]] = {}
 
     def run(self, stop: threading.Event) -> None:
-        tending: dict[OpenRun, Future[None]] = {}
+        driving: dict[OpenRun, Future[None]] = {}
         with ThreadPoolExecutor(_RUNS_AT_ONCE, thread_name_prefix="driver") as pool:
             while not stop.is_set():
-                tending = {opened: future for opened, future in tending.items() if not future.done()}
+                driving = {opened: future for opened, future in driving.items() if not future.done()}
                 for opened in self._open():
-                    if opened not in tending:
-                        tending[opened] = pool.submit(self.tend, opened)
+                    if opened not in driving:
+                        driving[opened] = pool.submit(self.tend, opened)
                 stop.wait(self._farm.backend.poll_seconds)
 
     def tick(self) -> None:
@@ -55,28 +55,28 @@ class Driver:
             while (run := self._running(opened)) and self._step(run, opened):
                 pass
         except EvalfarmError as error:
-            self._last_word.pop(opened, None)
+            self._last_progress.pop(opened, None)
             log.warning("run_not_tended", extra={"run": opened.run, "code": error.code})
 
     def _open(self) -> list[OpenRun]:
         try:
             return [each for each in open_runs(self._farm.backend) if self._only in (None, each[:2])]
         except (Unreachable, BadInput) as error:
-            self._last_word.clear()
+            self._last_progress.clear()
             log.warning("store_unreachable", extra={"code": error.code})
             return []
 
     def _running(self, opened: OpenRun) -> Run | None:
-        """The run if it is running in that epoch. Otherwise the notice is taken down, unless it is early."""
+        """The run if it is running in that epoch. If not, its index entry is removed, unless it is new."""
         run = find_run(self._farm.project(opened.project), opened.run)
         if run is None or run.state.epoch < opened.epoch:
-            posted = self._farm.store.read_ref(opened.ref, Posted)
-            if posted and self._farm.clock() - posted.value.at < _ABANDONED_SECONDS:
+            entry = self._farm.store.read_ref(opened.ref, Posted)
+            if entry and self._farm.clock() - entry.value.at < _ABANDONED_SECONDS:
                 return None
         elif (run.state.epoch, run.state.status) == (opened.epoch, "running"):
             return run
         self._farm.store.delete_ref(opened.ref)
-        self._last_word.pop(opened, None)
+        self._last_progress.pop(opened, None)
         return None
 
     def _step(self, run: Run, opened: OpenRun) -> bool:
@@ -96,11 +96,13 @@ class Driver:
         if self._patient:
             return False
         progress, now = steps.progress_of(run), self._farm.clock()
-        word = (len(run.state.stages), progress and progress.updated)
-        last, since = self._last_word.get(opened, (None, now))
-        if word != last:
-            self._last_word[opened] = (word, now)
+        seen = (len(run.state.stages), progress and progress.updated)
+        last, since = self._last_progress.get(opened, (None, now))
+        if seen != last:
+            self._last_progress[opened] = (seen, now)
             return False
         seconds = self._farm.settings().run.outage_seconds
-        message = f"No scheduler has tended this run for {seconds:g} s. Start one with `evalfarm scheduler`."
+        message = (
+            f"No scheduler has worked on this run for {seconds:g} s. Start one with `evalfarm scheduler`."
+        )
         return now - since > seconds and steps.pause(run, PauseReason(code="no_scheduler", message=message))

@@ -1,4 +1,4 @@
-"""Reading what the gate wants, and telling everyone how the fleet is."""
+"""Reads the orders that open runs want done, and publishes the fleet's status."""
 
 from __future__ import annotations
 
