@@ -8,8 +8,8 @@ from fractions import Fraction
 
 import atheris
 
-with atheris.instrument_imports(include=["evalfarm_tutoring"]):
-    from evalfarm_tutoring.numbers import final_answer, read_number
+with atheris.instrument_imports(include=["evalfarm_tutoring", "evalfarm_core.checks.numbers"]):
+    from evalfarm_core.checks.numbers import final_answer, read_number
     from evalfarm_tutoring.transcripts import TranscriptMessage, bundled_profile, check_transcript
 
 # Bytes above 127 stand for whole pieces, which the fuzzer could not spell its way to.

@@ -8,9 +8,9 @@ from fractions import Fraction as F  # noqa: N817
 import openpyxl
 import pytest
 
+from evalfarm_core.checks.numbers import read_number
 from evalfarm_tutoring.learning.bank import BUILT_IN, built_in, built_in_questions, remarks
 from evalfarm_tutoring.learning.grading import is_correct, sealed_item
-from evalfarm_tutoring.numbers import read_number
 from tests.learners.conftest import stored_text
 
 OPERATORS = {"+": operator.add, "-": operator.sub, "×": operator.mul, "÷": operator.truediv}

@@ -2,6 +2,7 @@
 
 import pytest
 
+from evalfarm_core.checks.run import run_check
 from evalfarm_core.model.cases import SPLITS, Case
 from evalfarm_core.model.conversations import Turn
 from evalfarm_core.model.criteria import RULE_NAMES
@@ -10,7 +11,7 @@ from evalfarm_core.prompts.requests import standing
 from evalfarm_packs.read import read_pack
 from evalfarm_simulator.socratic import reply
 from evalfarm_tutoring import socratic
-from evalfarm_tutoring.checks import run_check
+from evalfarm_tutoring.checks import check_rule
 from evalfarm_tutoring.transcripts import ENTRIES, check_transcript, entry_paths
 
 FAITHFUL = socratic.INSTRUCTIONS.read_text(encoding="utf-8")
@@ -34,7 +35,11 @@ def play(case, instructions):
 
 def failed_rows(case, instructions):
     conversations = play(case, instructions)
-    return {row.id for row in case.rubric if row.check and not run_check(row.check, conversations).passed}
+    return {
+        row.id
+        for row in case.rubric
+        if row.check and not run_check(row.check, conversations, check_rule).passed
+    }
 
 
 @pytest.mark.parametrize("split", SPLITS)

@@ -1,59 +1,16 @@
-"""Decides a criterion that carries a check, with no model call."""
+"""The `rule` check: decides a criterion by one of the transcript checker's rules."""
 
 from __future__ import annotations
 
-import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
-from fractions import Fraction
 
-from evalfarm_core.checks.regex import search
+from evalfarm_core.checks.run import CheckResult
 from evalfarm_core.model.conversations import Conversation
-from evalfarm_core.model.criteria import (
-    Check,
-    ContainsCheck,
-    JsonSchemaCheck,
-    NumberCheck,
-    RegexCheck,
-    RuleCheck,
-)
-from evalfarm_tutoring.numbers import final_answer, numbers_in, read_number
+from evalfarm_core.model.criteria import RuleCheck
 from evalfarm_tutoring.transcripts import bundled_profile, check_transcript
 
-_QUOTES = str.maketrans("‘’“”", "''\"\"")
 
-
-@dataclass(frozen=True)
-class CheckResult:
-    passed: bool
-    rationale: str
-
-
-def run_check(check: Check, conversations: Sequence[Conversation]) -> CheckResult:
-    """Only turns marked `by_actor` can fail a check; the others are context.
-
-    Raises when the check cannot finish, which is missing evidence and not a fail.
-    """
-    replies = [turn.content for conversation in conversations for turn in conversation if turn.by_actor]
-    if not any(reply.strip() for reply in replies):
-        return CheckResult(False, "The actor said nothing.")
-    if isinstance(check, RuleCheck):
-        return _run_rule(check, conversations)
-    which = check.reply or ("every" if check.negate else "last")
-    numbered = list(enumerate(replies, start=1))
-    chosen = {"first": numbered[:1], "last": numbered[-1:]}.get(which, numbered)
-    for number, reply in chosen:
-        found, account = _look(check, reply)
-        passed = found != check.negate
-        name = "The reply" if len(replies) == 1 else f"Reply {number} of {len(replies)}"
-        if len(chosen) == 1 or passed == (which == "any"):
-            return CheckResult(passed, f"{name} {account}.")
-    return CheckResult(
-        passed, f"All {len(chosen)} replies {'pass' if passed else 'fail'}. The last {account}."
-    )
-
-
-def _run_rule(check: RuleCheck, conversations: Sequence[Conversation]) -> CheckResult:
+def check_rule(check: RuleCheck, conversations: Sequence[Conversation]) -> CheckResult:
     profile = bundled_profile(check.profile)
     warnings_fail = check.strict or profile.only_warns(check.rule)
     for number, conversation in enumerate(conversations, start=1):
@@ -65,50 +22,3 @@ def _run_rule(check: RuleCheck, conversations: Sequence[Conversation]) -> CheckR
                     False, f"{place} {finding.message_index}: {finding.message} {finding.source}"
                 )
     return CheckResult(True, f"No reply of the actor's breaks the rule {check.rule}.")
-
-
-def _look(check: ContainsCheck | RegexCheck | JsonSchemaCheck | NumberCheck, reply: str) -> tuple[bool, str]:
-    """Whether the reply has what the check looks for, and the words that say so."""
-    match check:
-        case ContainsCheck():
-            found = _comparable(check.text, check.ignore_case) in _comparable(reply, check.ignore_case)
-            return found, f'{"contains" if found else "does not contain"} "{check.text[:80]}"'
-        case RegexCheck():
-            matched = search(check.pattern, reply.strip(), ignore_case=check.ignore_case)
-            if matched is None:
-                return False, f"does not match /{check.pattern[:80]}/"
-            return True, f'matches /{check.pattern[:80]}/ with "{matched[:80]}"'
-        case JsonSchemaCheck():
-            # jsonschema is slow to import, and most packs never need it.
-            from evalfarm_tutoring.json_replies import schema_fault
-
-            fault = schema_fault(check.json_schema, reply)
-            return fault is None, "fits the schema" if fault is None else f"does not fit the schema: {fault}"
-        case NumberCheck():
-            return _look_for_number(check, reply)
-
-
-def _comparable(text: str, ignore_case: bool) -> str:
-    text = unicodedata.normalize("NFC", text).translate(_QUOTES)
-    return text.casefold() if ignore_case else text
-
-
-def _look_for_number(check: NumberCheck, reply: str) -> tuple[bool, str]:
-    value, tolerance = Fraction(check.value), Fraction(check.tolerance)
-    wanted = f"{check.value} ± {check.tolerance}" if tolerance else check.value
-
-    def is_near(written: str) -> bool:
-        number = read_number(written)
-        if number is None:
-            return False
-        # To "what percentage?", 40% is the answer 40 as much as it is 0.4.
-        meanings = (number, number * 100) if written.endswith(("%", "cent")) else (number,)
-        return any(abs(meaning - value) <= tolerance for meaning in meanings)
-
-    if check.negate:
-        stated = next(filter(is_near, numbers_in(reply)), None)
-        return stated is not None, f"states {stated}" if stated else f"does not state {wanted}"
-    answer = final_answer(reply)
-    if answer is None:
-        return False, f"has no number; {wanted} was expected"
-    return is_near(answer), f"answers {answer}; {wanted} was expected"

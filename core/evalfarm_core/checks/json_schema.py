@@ -1,4 +1,4 @@
-"""Vets a user's JSON Schema, so that applying it needs no network and comes to an end."""
+"""Vets a user's JSON Schema, so that applying it needs no network and always terminates."""
 
 from __future__ import annotations
 
@@ -79,14 +79,14 @@ def _draft_of(root: dict[str, Any]) -> Any:
 
 
 def _collect(schema: VettedSchema) -> list[dict[str, Any]]:
-    """Every subschema within reach, each held against its draft. Fills `schema.targets`."""
+    """Every subschema within reach, each validated against its draft. Fills `schema.targets`."""
     nodes: dict[int, dict[str, Any]] = {}
     entries: list[Any] = [schema.root]
     while entries:
         entry = entries.pop()
         if id(entry) in nodes:
             continue
-        _hold_against_draft(entry, schema.draft)
+        _require_valid(entry, schema.draft)
         pending = [entry] if isinstance(entry, dict) else []
         while pending:
             node = pending.pop()
@@ -97,7 +97,7 @@ def _collect(schema: VettedSchema) -> list[dict[str, Any]]:
     return list(nodes.values())
 
 
-def _hold_against_draft(node: Any, draft: Any) -> None:
+def _require_valid(node: Any, draft: Any) -> None:
     error = jsonschema.exceptions.best_match(draft(draft.META_SCHEMA).iter_errors(node))
     if error is not None:
         raise ValueError(f"not a valid JSON Schema at {error.json_path[:80]}: {error.message[:200]}")

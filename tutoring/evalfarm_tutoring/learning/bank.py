@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StringConstraints, ValidationError
 
+from evalfarm_core.checks.numbers import readings
 from evalfarm_core.errors import BadInput, TooLarge, did_you_mean
 from evalfarm_core.io.validation_errors import Problems, explain, label
 from evalfarm_core.records import Record, Stored
@@ -18,7 +19,6 @@ from evalfarm_packs.formats.rows import DateCell, name_key, read_bool
 from evalfarm_tutoring.learning.columns import Columns, as_text
 from evalfarm_tutoring.learning.grading import Item, echoes, sealed_item
 from evalfarm_tutoring.learning.stages import STAGES, Stage
-from evalfarm_tutoring.numbers import readings
 
 MAX_ITEMS = 400
 MAX_ANSWER_CHARACTERS = 200

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
+from evalfarm_core.checks.numbers import readings
 from evalfarm_packs.formats.rows import name_key
-from evalfarm_tutoring.numbers import readings
 
 
 def as_text(value: Any) -> Any:

@@ -7,8 +7,8 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
+from evalfarm_core.checks.numbers import numbers_in, read_number, readings
 from evalfarm_core.records import Digest, Record, canonical_json, digest_of
-from evalfarm_tutoring.numbers import numbers_in, read_number, readings
 
 _LEAD = re.compile(r"(?:(?:the |my )?answer(?: is\b| ?[:=])|it is\b|it['’]s\b|[a-z] ?=) ?", re.IGNORECASE)
 _FILLERS = {"of", "a", "an", "the", "time"}

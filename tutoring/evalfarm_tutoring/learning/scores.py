@@ -8,8 +8,8 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
+from evalfarm_core.checks.numbers import readings
 from evalfarm_core.io.validation_errors import label
-from evalfarm_tutoring.numbers import readings
 
 _LARGEST = 10**6
 _LONGEST_WORD = 40

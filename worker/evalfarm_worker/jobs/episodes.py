@@ -10,6 +10,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from evalfarm_core.checks.run import run_check
 from evalfarm_core.model.briefs import Brief
 from evalfarm_core.model.cases import Case
 from evalfarm_core.model.conversations import Turn
@@ -39,7 +40,7 @@ from evalfarm_core.prompts.requests import (
 )
 from evalfarm_core.prompts.templates import END_OF_CONVERSATION
 from evalfarm_core.protocol.broker import Batch
-from evalfarm_tutoring.checks import run_check
+from evalfarm_tutoring.checks import check_rule
 from evalfarm_worker.outcomes import NoResult, unusable
 from evalfarm_worker.providers.calls import Call, Reply
 from evalfarm_worker.providers.client import Receipt
@@ -200,7 +201,7 @@ def _checked(case: Case, conversations: Conversations) -> list[Mark]:
         if row.check is None:
             continue
         try:
-            result = run_check(row.check, conversations)
+            result = run_check(row.check, conversations, check_rule)
         except Exception as error:
             log.error("check_crashed", extra={"error": type(error).__name__})
             detail = well_formed(f'The check of "{row.id}" raised {type(error).__name__}: {error}')

@@ -2,7 +2,7 @@ from fractions import Fraction
 
 import pytest
 
-from evalfarm_tutoring.numbers import final_answer, read_number, readings
+from evalfarm_core.checks.numbers import final_answer, read_number, readings
 
 SPELLINGS = {
     "3/8": [

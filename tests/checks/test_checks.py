@@ -4,12 +4,13 @@ import re
 import pytest
 from pydantic import ValidationError
 
+from evalfarm_core.checks import json_replies
+from evalfarm_core.checks.run import run_check
 from evalfarm_core.errors import TooLarge
 from evalfarm_core.model.conversations import Turn
 from evalfarm_core.model.criteria import Criterion
 from evalfarm_core.records import canonical_bytes
-from evalfarm_tutoring import json_replies
-from evalfarm_tutoring.checks import run_check
+from evalfarm_tutoring.checks import check_rule
 
 NESTED_REPEAT, ALMOST = "^(a+)+$", "a" * 5000 + "!"
 
@@ -29,7 +30,7 @@ def conversation(*replies, prefix=()):
 
 
 def passes(check, *replies, prefix=()):
-    return run_check(criterion(check).check, [conversation(*replies, prefix=prefix)]).passed
+    return run_check(criterion(check).check, [conversation(*replies, prefix=prefix)], check_rule).passed
 
 
 def fits(schema, value):
@@ -91,7 +92,7 @@ def test_which_replies_are_looked_at(options, expected):
 
 def test_a_rule_reads_each_conversation_alone_and_names_the_place():
     check = criterion({"type": "rule", "rule": "one-question"}).check
-    result = run_check(check, [conversation("Why?"), conversation("Why? How?")])
+    result = run_check(check, [conversation("Why?"), conversation("Why? How?")], check_rule)
     assert not result.passed
     assert result.rationale.startswith("Conversation 2, message 1: The message asks 2 questions.")
 

@@ -1,4 +1,4 @@
-"""Holds a reply against a vetted JSON Schema, with every pattern on RE2 and within a time limit."""
+"""Validates a reply against a vetted JSON Schema, with every pattern on RE2 and within a time limit."""
 
 from __future__ import annotations
 
