@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any, Literal, get_args
 
+from evalfarm_core.model.apis import BUILT_IN, Traits
 from evalfarm_core.records import Record
 
 Role = Literal["actor", "judge", "learner", "maintainer", "proposer"]
 ROLES: tuple[Role, ...] = get_args(Role)
 
-Api = Literal["openai", "anthropic", "http"]
 ExecutionKind = Literal["simulated", "hosted", "application"]
 
 SIMULATED_PREFIX = "evalfarm-simulated-"
@@ -20,7 +20,7 @@ class Model(Record):
     """Whom a role calls and how it samples. Keys, limits, prices and timeouts are read afresh instead."""
 
     provider: str
-    api: Api
+    api: str
     base_url: str
     name: str
     max_tokens: int | None = None
@@ -29,10 +29,26 @@ class Model(Record):
     """More fields for the request's body, such as `reasoning_effort`."""
     prompt: str = ""
     """The role's standing instructions. The actor has none here: they are the revision under test."""
+    traits: Traits | None = None
+    """Stored only where they differ from those of the built-in API of that name."""
+
+    @property
+    def api_traits(self) -> Traits:
+        return self.traits or BUILT_IN.get(self.api) or Traits()
+
+    @property
+    def is_application(self) -> bool:
+        return self.api_traits.application
+
+    def limit_tokens(self, input_tokens: float, max_tokens: int | None) -> float:
+        """What a call counts against the provider's limit on tokens a minute."""
+        if self.api_traits.token_limit_counts == "larger":
+            return max(input_tokens, max_tokens or 0)
+        return input_tokens
 
 
 def execution_of(actor: Model, judge: Model | None) -> ExecutionKind:
     """What a run's evidence came from. One simulated side makes all of it simulated."""
     if any(model.name.startswith(SIMULATED_PREFIX) for model in (actor, judge) if model):
         return "simulated"
-    return "application" if actor.api == "http" else "hosted"
+    return "application" if actor.is_application else "hosted"

@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 from pydantic import ConfigDict, Field, StringConstraints, field_validator, model_validator
 
 from evalfarm_core.errors import BadInput, did_you_mean
-from evalfarm_core.model.roles import ROLES, Api, Model, Role
+from evalfarm_core.model.apis import BUILT_IN, Traits, traits_of
+from evalfarm_core.model.roles import ROLES, Model, Role
 from evalfarm_core.prompts.templates import PROMPTS
 from evalfarm_core.records import Record
 
@@ -19,10 +20,9 @@ Price = Annotated[float, Field(ge=0, le=10**12)]
 
 MAX_REPEATS = 1000
 PLACEHOLDER_MODEL = "your-model-name"
-# Anthropic refuses a request without a cap.
-_ANTHROPIC_MAX_TOKENS = 4096
 _SET_BY_THE_FARM = {"model", "messages", "system", "stream", "n", "max_tokens", "max_completion_tokens"}
-# Some keys would pass for a variable's name, and messages quote that name. No one's has a word like this.
+# Error messages quote the variable's name, so a pasted key must not pass for one. Real names have no run
+# of 30 mixed letters and digits.
 _RANDOM_WORD = re.compile(r"(?=[A-Z0-9]*[a-z])[A-Za-z0-9]{30}")
 
 
@@ -45,7 +45,7 @@ class FarmSettings(_Section):
 
 
 class ProviderSettings(_Section):
-    api: Api = "openai"
+    api: str = "openai"
     base_url: str
     api_key_env: str | None = None
     api_key_header: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9-]+$")] | None = None
@@ -54,12 +54,24 @@ class ProviderSettings(_Section):
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
     structured_output: bool | None = None
     """Unset: ask for it, and stop asking if the server refuses."""
+    alternating_roles: bool | None = None
+    """Whether user and assistant must take turns. Unset: not until the server says so."""
     requests_per_minute: Positive | None = None
     tokens_per_minute: Positive | None = None
     output_tokens_per_minute: Positive | None = None
     max_in_flight: Annotated[int, Field(ge=1)] | None = None
     pool: Annotated[str, StringConstraints(min_length=1, max_length=100)] | None = None
     """All models of the providers that name this pool share one set of limits."""
+
+    @property
+    def traits(self) -> Traits:
+        return traits_of(self.api)
+
+    @field_validator("api")
+    @classmethod
+    def _is_installed(cls, api: str) -> str:
+        traits_of(api)
+        return api
 
     @field_validator("base_url")
     @classmethod
@@ -144,9 +156,11 @@ class Settings(_Section):
             if provider is None:
                 hint = did_you_mean(section.provider, self.providers) or " Add that section."
                 raise ValueError(f"[{role}] names a provider with no [providers.{section.provider}].{hint}")
-            if provider.api == "http" and role != "actor":
-                raise ValueError(f'[{role}] cannot use api = "http": only the actor may be an application')
-            if provider.api != "http" and not section.model:
+            if provider.traits.application and role != "actor":
+                raise ValueError(
+                    f'[{role}] cannot use api = "{provider.api}": only the actor may be an application'
+                )
+            if not provider.traits.application and not section.model:
                 raise ValueError(f'[{role}] needs a model, as in model = "the-name-at-your-provider"')
         return self
 
@@ -175,10 +189,11 @@ class Settings(_Section):
             api=provider.api,
             base_url=provider.base_url,
             name=section.model or "application",
-            max_tokens=section.max_tokens or (_ANTHROPIC_MAX_TOKENS if provider.api == "anthropic" else None),
+            max_tokens=section.max_tokens or provider.traits.default_max_tokens,
             temperature=section.temperature,
             options=section.options,
             prompt=PROMPTS.get(role, ""),
+            traits=None if provider.traits == BUILT_IN.get(provider.api) else provider.traits,
         )
 
     def pool_of(self, model: Model) -> str:

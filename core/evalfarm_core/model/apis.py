@@ -1,0 +1,58 @@
+"""What the gate and the scheduler need to know about an API, as plain data.
+
+Everything else about an API belongs to its `Provider`, which only workers use.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any, Literal
+
+from evalfarm_core.errors import did_you_mean
+from evalfarm_core.records import Record
+
+ENTRY_POINT_GROUP = "evalfarm.providers"
+
+
+class Traits(Record):
+    application: bool = False
+    """It is the user's own assistant, not a model: only the actor may use it, and it needs no model name."""
+    default_max_tokens: int | None = None
+    """Sent when the settings give no cap, for an API that refuses a request without one."""
+    token_limit_counts: Literal["input", "larger"] = "input"
+    """What a call counts against tokens a minute: its input, or the larger of its input and its cap."""
+
+
+BUILT_IN: dict[str, Traits] = {
+    "openai": Traits(token_limit_counts="larger"),
+    "anthropic": Traits(default_max_tokens=4096),
+    "http": Traits(application=True),
+}
+
+
+def traits_of(api: str) -> Traits:
+    """Raises `ValueError`, with a message for the user, if nothing installed provides that API."""
+    traits: Traits = BUILT_IN[api] if api in BUILT_IN else installed_provider(api).traits
+    return traits
+
+
+@cache
+def installed_provider(api: str) -> Any:
+    """The `Provider` class that another package registers under that name. Raises `ValueError`."""
+    from importlib.metadata import entry_points
+
+    installed = entry_points(group=ENTRY_POINT_GROUP)
+    if api not in installed.names:
+        known = [*BUILT_IN, *sorted(installed.names)]
+        hint = did_you_mean(api, known) or " Another API needs its package installed beside evalfarm."
+        raise ValueError(f"must be one of {', '.join(known)}.{hint}".removesuffix("."))
+    source = installed[api].value
+    try:
+        provider = installed[api].load()
+    except Exception as error:
+        raise ValueError(f"names {source}, which failed to load: {type(error).__name__}: {error}") from None
+    if not isinstance(getattr(provider, "traits", None), Traits):
+        raise ValueError(
+            f"names {source}, which has no traits; derive it from evalfarm.providers.HttpProvider"
+        )
+    return provider
