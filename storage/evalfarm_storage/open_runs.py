@@ -37,7 +37,7 @@ class OpenRun(NamedTuple):
         return f"open/{self.project}.{self.run}.{self.epoch}"
 
 
-class Posted(Stored):
+class OpenRunEntry(Stored):
     format: Literal["open-run/1"] = "open-run/1"
     at: float
 

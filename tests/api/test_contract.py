@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from schemathesis import GenerationMode, checks
 from schemathesis.specs.openapi import checks as openapi_checks
 
-from evalfarm_gate.auth.middleware import MAX_BODY_BYTES
+from evalfarm_gate.api.middleware import MAX_BODY_BYTES
 from tests.support.packs import BETTER
 from tests.support.workspace import ADMIN_TOKEN, bearer
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from evalfarm_gate.auth.middleware import HEALTH_PATHS
+from evalfarm_gate.api.middleware import HEALTH_PATHS
 from tests.api.routes import IN_PROJECT, all_routes, filled
 from tests.support.packs import BETTER, make_cases
 from tests.support.workspace import ADMIN_TOKEN, bearer

@@ -4,9 +4,9 @@ import pytest
 
 from evalfarm_gate.policy import RULES_VERSION
 from evalfarm_gate.project import ledger, pointer
-from evalfarm_gate.project.verification import verify
 from evalfarm_gate.runs.state import Verdict, load_run
 from evalfarm_gate.scoring.reports import SplitReport
+from evalfarm_gate.verification import verify
 from tests.support.packs import SAME
 
 

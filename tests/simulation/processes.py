@@ -138,7 +138,7 @@ class GateProcess:
                     self._world.threads.start(partial(self._tend, opened))
 
     def _tend(self, opened):
-        self._driver.tend(opened)
+        self._driver.drive(opened)
         self._tending.remove(opened)
 
 

@@ -7,9 +7,9 @@ from evalfarm_core.errors import Refused
 from evalfarm_core.protocol.run_control import Caps
 from evalfarm_gate.project import pointer
 from evalfarm_gate.project.packs import store_pack
-from evalfarm_gate.project.verification import verify
 from evalfarm_gate.runs import control, submission
 from evalfarm_gate.runs.requests import RunRequest
+from evalfarm_gate.verification import verify
 from tests.simulation.models import instructions, pack
 from tests.simulation.observer import UNDER_WAY
 from tests.support.virtual_provider import Answer

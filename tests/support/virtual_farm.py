@@ -10,7 +10,7 @@ from evalfarm_core.protocol.run_control import Assignment, Caps, Manifest, Manif
 from evalfarm_core.settings.schema import Settings
 from evalfarm_scheduler.scheduler import Scheduler
 from evalfarm_storage.memory import MemoryBackend
-from evalfarm_storage.open_runs import OpenRun, Posted, progress_ref, run_ref
+from evalfarm_storage.open_runs import OpenRun, OpenRunEntry, progress_ref, run_ref
 from evalfarm_storage.segments import Segments
 from evalfarm_storage.store import FARM, Store
 from tests.support.virtual_fleet import PlainEpisodes, VirtualBroker, VirtualWorker
@@ -135,7 +135,7 @@ class VirtualRun:
         self.epoch += 1
         self.assignment = self.assignment.model_copy(update={"repairs": self.assignment.repairs + repair})
         marker = OpenRun(self.store.project, self.name, self.epoch)
-        Store(self.store.backend, FARM).swap_ref(marker.ref, None, Posted(at=0))
+        Store(self.store.backend, FARM).swap_ref(marker.ref, None, OpenRunEntry(at=0))
         self._control(RunControl(epoch=self.epoch, assignment=self.assignment, caps=Caps(**caps)))
 
     def pause(self):

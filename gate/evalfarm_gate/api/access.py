@@ -17,7 +17,7 @@ PROJECT_PATTERN = f"^{PROJECT_NAME}$"
 PROJECT_PREFIX = "/v1/projects/{project}"
 
 bearer = HTTPBearer(auto_error=False)
-"""Only describes the scheme in OpenAPI. `Guard` has checked the token before any route is chosen."""
+"""Only describes the scheme in OpenAPI. `AuthMiddleware` has checked the token before any route is chosen."""
 
 
 @dataclass(frozen=True)

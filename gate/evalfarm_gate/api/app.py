@@ -21,8 +21,8 @@ from evalfarm_gate.api import (
 )
 from evalfarm_gate.api.access import bearer
 from evalfarm_gate.api.failures import RESPONSES, handle_failures
+from evalfarm_gate.api.middleware import MAX_BODY_BYTES, AuthMiddleware
 from evalfarm_gate.api.paging import MAX_PAGE
-from evalfarm_gate.auth.middleware import MAX_BODY_BYTES, Guard
 from evalfarm_gate.auth.tokens import Tokens
 from evalfarm_gate.pages import project as project_pages
 from evalfarm_gate.pages import runs as run_pages
@@ -61,7 +61,7 @@ def create_app(farm: Farm, keys: Tokens) -> FastAPI:
         redirect_slashes=False,
     )
     app.state.farm, app.state.tokens = farm, keys
-    app.add_middleware(Guard, farm=farm, tokens=keys)
+    app.add_middleware(AuthMiddleware, farm=farm, tokens=keys)
     handle_failures(app)
     app.include_router(health.open_router)
     for router in _ROUTERS:

@@ -1,1 +1,1 @@
-"""Who may do what: tokens, sign-in and the request middleware."""
+"""Who may do what: tokens and sign-in tickets."""

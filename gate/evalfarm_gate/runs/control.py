@@ -11,13 +11,13 @@ from evalfarm_core.settings.schema import Settings
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.runs import steps
 from evalfarm_gate.runs.state import SPLIT_OF_STAGE, Run, Verdict, load_run
-from evalfarm_storage.open_runs import OpenRun, Posted
+from evalfarm_storage.open_runs import OpenRun, OpenRunEntry
 
 
 def post(project: Project, run_id: str, epoch: int) -> None:
     """Comes before the state that it announces, so that no crash leaves a running run unseen."""
-    notice, posted = OpenRun(project.name, run_id, epoch), Posted(at=project.farm.clock())
-    project.farm.store.update_ref(notice.ref, Posted, lambda _: posted)
+    notice, posted = OpenRun(project.name, run_id, epoch), OpenRunEntry(at=project.farm.clock())
+    project.farm.store.update_ref(notice.ref, OpenRunEntry, lambda _: posted)
 
 
 def pause(project: Project, run_id: str, by: str) -> Run:

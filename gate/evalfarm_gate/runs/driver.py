@@ -12,7 +12,7 @@ from evalfarm_core.protocol.run_control import PauseReason
 from evalfarm_gate.project.context import Farm
 from evalfarm_gate.runs import steps
 from evalfarm_gate.runs.state import Run, find_run
-from evalfarm_storage.open_runs import OpenRun, Posted, open_runs
+from evalfarm_storage.open_runs import OpenRun, OpenRunEntry, open_runs
 
 log = logging.getLogger(__name__)
 
@@ -34,13 +34,13 @@ class Driver:
                 driving = {opened: future for opened, future in driving.items() if not future.done()}
                 for opened in self._open():
                     if opened not in driving:
-                        driving[opened] = pool.submit(self.tend, opened)
+                        driving[opened] = pool.submit(self.drive, opened)
                 stop.wait(self._farm.backend.poll_seconds)
 
     def tick(self) -> None:
         """One round over the open runs, on the caller's thread."""
         for opened in self._open():
-            self.tend(opened)
+            self.drive(opened)
 
     def settle_decided(self) -> None:
         """Complete each run that crashed between its verdict and the pointer. This calls no model."""
@@ -48,9 +48,9 @@ class Driver:
             with suppress(EvalfarmError):
                 run = find_run(self._farm.project(opened.project), opened.run)
                 if run and run.state.verdict:
-                    self.tend(opened)
+                    self.drive(opened)
 
-    def tend(self, opened: OpenRun) -> None:
+    def drive(self, opened: OpenRun) -> None:
         try:
             while (run := self._running(opened)) and self._step(run, opened):
                 pass
@@ -70,7 +70,7 @@ class Driver:
         """The run if it is running in that epoch. If not, its index entry is removed, unless it is new."""
         run = find_run(self._farm.project(opened.project), opened.run)
         if run is None or run.state.epoch < opened.epoch:
-            entry = self._farm.store.read_ref(opened.ref, Posted)
+            entry = self._farm.store.read_ref(opened.ref, OpenRunEntry)
             if entry and self._farm.clock() - entry.value.at < _ABANDONED_SECONDS:
                 return None
         elif (run.state.epoch, run.state.status) == (opened.epoch, "running"):

@@ -13,8 +13,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from evalfarm_core.errors import EvalfarmError, Forbidden
 from evalfarm_core.io.text import MIB, size
 from evalfarm_gate.api.failures import error_response
-from evalfarm_gate.auth.login import BrowserLogin, ask_to_sign_in
 from evalfarm_gate.auth.tokens import Tokens
+from evalfarm_gate.pages.login import BrowserLogin, ask_to_sign_in
 from evalfarm_gate.pages.rendering import wants_page
 from evalfarm_gate.project.context import Farm
 from evalfarm_packs.pack import MAX_PACK_BYTES
@@ -27,7 +27,7 @@ _PACK_UPLOAD = re.compile(r"/v1/projects/[^/]+/packs")
 _NO_TOKEN = Forbidden("The token is missing, unknown or revoked. Set EVALFARM_TOKEN to one from an admin.")
 
 
-class Guard:
+class AuthMiddleware:
     def __init__(self, app: ASGIApp, farm: Farm, tokens: Tokens) -> None:
         self._app, self._tokens, self._login = app, tokens, BrowserLogin(farm, tokens)
 
