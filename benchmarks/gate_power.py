@@ -13,7 +13,7 @@ import sys
 import numpy as np
 from numpy.typing import NDArray
 
-from evalfarm_gate.policy import Grade, Pair, confirmation_needed, decide
+from evalfarm_gate.policy import RULES_VERSION, Evidence, Grade, Pair, Terms, advance, find_policy
 
 Odds = NDArray[np.float64]
 
@@ -63,13 +63,17 @@ def trial(families: int, cases: int, kind: str, rng: np.random.Generator) -> tup
     incumbent = rng.normal((3.6, 0.6, 0.6, 0.6), 0.7, (families, cases, CRITERIA))
     incumbent += rng.normal(size=(families, 1, 1))
     candidate = changed(incumbent, kind)
-    pairs = run(list(range(families)), incumbent, candidate, rng)
-    needed = confirmation_needed("large-pack", pairs, dict.fromkeys(map(str, range(families)), cases))
-    again = [int(family) for family, repeats in needed.items() for _ in range(repeats)]
-    decision = decide("large-pack", pairs, run(again, incumbent, candidate, rng))
-    # Strict asks for all that large-pack does, so only what large-pack accepts needs a second decision.
-    strict = not decision.reasons and not decide("strict", pairs).reasons
-    return strict, not decision.reasons, decision.mean_delta, len(again) / families
+    sizes = dict.fromkeys(map(str, range(families)), cases)
+    strict, large = (find_policy(name, RULES_VERSION, Terms()) for name in ("strict", "large-pack"))
+    evidence = [Evidence(run(list(range(families)), incumbent, candidate, rng))]
+    looks, decision = advance(large, sizes, evidence)
+    again = [int(name) for name, pairs in (looks[-1].pairs or {}).items() for _ in range(len(pairs) // cases)]
+    if again:
+        _, decision = advance(large, sizes, [*evidence, Evidence(run(again, incumbent, candidate, rng))])
+    _, under_strict = advance(strict, sizes, evidence[:1])
+    assert decision
+    assert under_strict
+    return not under_strict.reasons, not decision.reasons, decision.mean_delta, len(again) / families
 
 
 def main() -> int:

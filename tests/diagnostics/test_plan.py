@@ -2,7 +2,7 @@
 
 import pytest
 
-from evalfarm_gate.policy.power import chances
+from tests.policy.test_simulation import chances
 from tests.support.packs import BASE, BETTER, families_of, make_cases, with_regression
 from tests.support.workspace import bearer
 
@@ -119,7 +119,7 @@ def test_a_promotion_must_pass_both_splits_each_with_its_own_shape(workspace):
 
     found = plan(workspace, "--gain", 0.12, cases=cases, candidate=BETTER)
 
-    validation, holdout = (chances(shape, 4, 1, 1, 0.12).large_pack for shape in ([5] * 20, [3] * 10))
+    validation, holdout = (chances(shape, 4, 1, 1, 0.12).chance for shape in ([5] * 20, [3] * 10))
     assert found["splits"]["validation"]["chances"]["large-pack"] == validation > 0.8
     assert found["chances"]["large-pack"] == pytest.approx(validation * holdout, abs=0.001)
     assert found["chances"]["strict"] < 0.05

@@ -9,9 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from evalfarm_gate.policy import RULES_VERSION, Grade, Pair, confirmation_needed, decide, split_score
-from evalfarm_gate.policy.rules import confirmation_pairs
+from evalfarm_gate.policy import RULES_VERSION, Grade, Pair, split_score
+from evalfarm_gate.policy.confirmation import confirmation_pairs
 from evalfarm_gate.policy.statistics import sign_test, significant
+from tests.policy.support import confirmation_needed, decide
 
 
 def pair(family, before, after, total=4, critical=(False, False)):
@@ -142,9 +143,10 @@ def test_a_loss_is_confirmed_at_the_level_over_the_number_of_losing_families(los
     assert results[2] == ("won-0", None)
 
 
-@pytest.mark.parametrize("confirmation", [[], fresh("lost-0", 0, pairs=19), fresh("won-0", 0)])
+@pytest.mark.parametrize("confirmation", [fresh("lost-0", 0, pairs=19), fresh("won-0", 0)])
 def test_an_untested_loss_never_passes(confirmation):
-    with pytest.raises(ValueError, match="fresh pairs"):
+    assert decide("large-pack", families(30, 1)) is None
+    with pytest.raises(ValueError, match="pairs that the policy ordered"):
         decide("large-pack", families(30, 1), confirmation)
 
 
@@ -176,7 +178,8 @@ def test_the_rules_of_version_one_are_pinned():
         for n in range(130)
     ]
     needed = confirmation_needed("large-pack", pairs, {each.family: 3 for each in pairs})
-    decision = decide("large-pack", pairs, [p for name in needed for p in fresh(name, 9, 2, pairs=60)])
+    again = [p for name in needed for p in fresh(name, 9, 2, pairs=21)]
+    decision = decide("large-pack", pairs, again, {each.family: 3 for each in pairs})
     found = (needed, decision.wins, decision.losses, decision.mean_delta, decision.interval, decision.reasons)
     assert found == {1: ({"f10": 7, "f15": 7}, 37, 2, 0.2859375, (0.226842, 0.345033), ())}[RULES_VERSION]
 

@@ -2,7 +2,8 @@ import random
 
 import pytest
 
-from evalfarm_gate.policy import Grade, Pair, decide
+from evalfarm_gate.policy import Grade, Pair
+from tests.policy.support import decide
 from tests.policy.test_decision import families, pair
 
 

@@ -10,10 +10,11 @@ from evalfarm_core.model.cases import SPLITS, Case
 from evalfarm_core.model.revisions import Revision, Skill
 from evalfarm_core.prompts.requests import maintainer_request, proposer_request
 from evalfarm_core.prompts.templates import PROMPTS
-from evalfarm_gate.policy import Grade, Pair, decide
+from evalfarm_gate.policy import Grade, Pair
 from evalfarm_packs.duplicates import collisions, survey
 from evalfarm_simulator import demo_files
 from evalfarm_simulator.habits import subject_of
+from tests.policy.support import decide
 
 
 def cases_in(path, split=None):

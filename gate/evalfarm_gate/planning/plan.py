@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 
 from evalfarm_core.model.cases import Split
 from evalfarm_core.model.episodes import ASSUMPTIONS
@@ -26,7 +26,7 @@ from evalfarm_gate.planning.documents import (
 from evalfarm_gate.planning.rates import Rates
 from evalfarm_gate.planning.refusals import models_so_far, refusals_of, require_fresh_holdout
 from evalfarm_gate.planning.workload import Calls, Stage, together
-from evalfarm_gate.policy.power import Power, chances
+from evalfarm_gate.policy import POLICIES, RULES_VERSION, Forecast, PackShape, Terms, find_policy
 from evalfarm_gate.project import pointer
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.project.packs import StoredPack, split_of
@@ -38,8 +38,7 @@ _CONFIRMATION: dict[Split, StageName] = {
     "validation": "validation-confirmation",
     "holdout": "holdout-confirmation",
 }
-# The simulation is seeded, and a pack's splits, like a user's successive plans, often have one shape.
-_power = lru_cache(8)(chances)
+Forecasts = dict[Policy, Forecast]
 
 
 def make_plan(project: Project, request: PlanRequest, pack: StoredPack) -> PlanDocument:
@@ -73,10 +72,15 @@ class _Planner:
         }
 
     @cached_property
-    def powers(self) -> dict[Split, Power]:
-        repeats, gain = self.settings.run.repeats, self.request.gain
+    def powers(self) -> dict[Split, Forecasts]:
+        terms, gain = Terms(repeats=self.settings.run.repeats), self.request.gain
         return {
-            split: _power(tuple(each.family_sizes), each.criteria, each.critical, repeats, gain)
+            split: {
+                name: find_policy(name, RULES_VERSION, terms).forecast(
+                    PackShape(tuple(each.family_sizes), each.criteria, each.critical), gain
+                )
+                for name in POLICIES
+            }
             for split, each in self.profiles.items()
             if split != "train"
         }
@@ -132,10 +136,11 @@ class _Planner:
         for split, confirmation in _CONFIRMATION.items():
             if split not in self.used:
                 continue
-            profile, power, arms = self.profiles[split], self.powers[split], [incumbent, candidate]
+            profile, arms = self.profiles[split], [incumbent, candidate]
+            forecast = self.powers[split][self.settings.gate.policy]
             yield workload.split_stage(split, profile, arms, repeats)
-            if self.settings.gate.policy == "large-pack" and (most := power.most_confirmation_episodes):
-                yield workload.confirmation_stage(confirmation, profile, arms, _confirming(power), most)
+            if most := forecast.most_later_episodes:
+                yield workload.confirmation_stage(confirmation, profile, arms, forecast.later_episodes, most)
 
     def _planned(self, stage: Stage) -> PlannedStage:
         duration = self.rates.duration(stage.expected)
@@ -203,7 +208,7 @@ class _Planner:
             "Slow replies, max_in_flight and too few workers add to it."
         )
         for power in self.powers.values():
-            yield from power.assumptions
+            yield from power[self.settings.gate.policy].assumptions
         if len(self.powers) > 1:
             yield "The chance of passing both splits is the product of theirs."
 
@@ -214,19 +219,10 @@ def _usual_kind(request: PlanRequest, pack: StoredPack) -> PlannedKind:
     return "promote" if "holdout" in pack.splits else "compare"
 
 
-def _confirming(power: Power) -> int:
-    """The episodes of confirmation in a split that passes, since only such a split runs any."""
-    usual = round(power.expected_confirmation_episodes / power.large_pack) if power.large_pack else 0
-    return min(usual, power.most_confirmation_episodes)
-
-
-def _chances(*powers: Power) -> dict[Policy, float] | None:
-    if not powers:
+def _chances(*splits: Forecasts) -> dict[Policy, float] | None:
+    if not splits:
         return None
-    return {
-        "strict": round(math.prod(power.strict for power in powers), 3),
-        "large-pack": round(math.prod(power.large_pack for power in powers), 3),
-    }
+    return {name: round(math.prod(split[name].chance for split in splits), 3) for name in POLICIES}
 
 
 def _of(role: Role, calls: Calls) -> Calls:

@@ -1,20 +1,27 @@
-"""The gate's rules as pure functions: grades in, a decision out. `verify` and `plan` use them too."""
+"""The gate's statistics, as pure code: grades in, a decision out. Runs, `verify` and `plan` all use it."""
 
-from evalfarm_gate.policy.decision import Decision, FamilyResult, confirmation_needed, decide
-from evalfarm_gate.policy.evidence import Grade, Pair, split_score
-from evalfarm_gate.policy.rules import POLICIES, RULES_VERSION, Reason
-from evalfarm_gate.policy.wording import Rule
+from evalfarm_gate.policy.decision import Decision, FamilyResult
+from evalfarm_gate.policy.evidence import Evidence, Grade, Pair, split_score
+from evalfarm_gate.policy.protocol import Forecast, GatePolicy, Look, PackShape, Terms, advance
+from evalfarm_gate.policy.registry import POLICIES, RULES_VERSION, find_policy
+from evalfarm_gate.policy.rules import Reason, Rule
 
 __all__ = [
     "POLICIES",
     "RULES_VERSION",
     "Decision",
+    "Evidence",
     "FamilyResult",
+    "Forecast",
+    "GatePolicy",
     "Grade",
+    "Look",
+    "PackShape",
     "Pair",
     "Reason",
     "Rule",
-    "confirmation_needed",
-    "decide",
+    "Terms",
+    "advance",
+    "find_policy",
     "split_score",
 ]

@@ -1,25 +1,19 @@
-"""Deciding one split: which fresh episodes are needed, and then the decision."""
+"""A policy's decision on one split, as it is stored."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from fractions import Fraction
+from collections.abc import Iterable, Mapping, Sequence
 
 from evalfarm_core.records import Record
-from evalfarm_core.settings.schema import Policy
-from evalfarm_gate.policy import rules
-from evalfarm_gate.policy.evidence import Evidence, Pair
-from evalfarm_gate.policy.notes import notes_on
-from evalfarm_gate.policy.rules import Reason
+from evalfarm_gate.policy.evidence import Evidence, Tally
+from evalfarm_gate.policy.rules import Reason, Rule
 from evalfarm_gate.policy.statistics import gain_interval, sign_test
-from evalfarm_gate.policy.wording import Rule, describe
 
 
 class FamilyResult(Record):
     family: str
     episodes: int
-    """On both arms together, confirmation apart."""
+    """Scored episodes, on both arms together."""
     incumbent_score: float
     candidate_score: float
     delta: float
@@ -48,64 +42,31 @@ class Decision(Record):
     """Worst first: confirmed losses, then by gain."""
 
 
-def confirmation_needed(policy: Policy, pairs: Sequence[Pair], cases: Mapping[str, int]) -> dict[str, int]:
-    """For each family to run afresh on both arms, the repeats of each of its `cases[family]` cases."""
-    if policy == "strict":
-        return {}
-    evidence = Evidence(pairs)
-    if not rules.awaits_confirmation(policy, evidence.tally()):
-        return {}
-    return {name: -(-wanted // cases[name]) for name, wanted in sorted(_pairs_wanted(evidence).items())}
-
-
-def decide(policy: Policy, pairs: Sequence[Pair], confirmation: Sequence[Pair] = ()) -> Decision:
-    """Apply the policy to a complete split. The order of the pairs makes no difference.
-
-    `confirmation` holds the pairs that `confirmation_needed` asked for. If they fall short this
-    raises ValueError, since an untested loss must never pass.
-    """
-    evidence = Evidence(pairs)
-    tally = evidence.tally()
-    confirmed = _confirm(evidence, Evidence(confirmation)) if rules.awaits_confirmation(policy, tally) else {}
-    count = sum(confirmed.values()) if confirmed else None
-    passed = rules.outcomes(policy, tally, count)
-    by_family = _by_family(evidence, confirmed)
+def decision_on(
+    evidence: Evidence,
+    tally: Tally,
+    rules: Sequence[Rule],
+    notes: Iterable[str | None],
+    confirmed: Mapping[str, bool] | None = None,
+) -> Decision:
+    """`evidence` holds the scored pairs. `confirmed` has the outcome for each family that was run again."""
+    by_family = _by_family(evidence, confirmed or {})
     incumbent, candidate = evidence.scores()
     return Decision(
         families=tally.families,
         wins=tally.wins,
         losses=tally.losses,
-        ties=tally.families - tally.wins - tally.losses,
+        ties=tally.ties,
         incumbent_score=float(incumbent),
         candidate_score=float(candidate),
         mean_delta=float(tally.gain),
         p_value=sign_test(tally.wins, tally.losses),
         interval=gain_interval([family.delta for family in by_family], float(tally.gain)),
-        reasons=tuple(reason for reason, outcome in passed.items() if outcome is False),
-        rules=describe(policy, tally, passed, count),
-        notes=notes_on(policy, evidence, tally, passed),
+        reasons=tuple(rule.reason for rule in rules if rule.passed is False),
+        rules=tuple(rules),
+        notes=tuple(filter(None, notes)),
         by_family=by_family,
     )
-
-
-def _pairs_wanted(evidence: Evidence) -> dict[str, int]:
-    deltas = {name: Fraction(family.gain, family.pairs) for name, family in evidence.losing().items()}
-    pairs, rank = {}, 0
-    for delta, count in sorted(Counter(deltas.values()).items()):
-        rank += count
-        pairs[delta] = rules.confirmation_pairs(len(deltas), rank)
-    return {name: pairs[delta] for name, delta in deltas.items()}
-
-
-def _confirm(evidence: Evidence, fresh: Evidence) -> dict[str, bool]:
-    wanted = _pairs_wanted(evidence)
-    confirmed = {}
-    for name, pairs in wanted.items():
-        family = fresh.families.get(name)
-        if family is None or family.pairs < pairs:
-            raise ValueError("a losing family lacks the fresh pairs that confirmation_needed asks for")
-        confirmed[name] = rules.loss_confirmed(family.lost, family.won, len(wanted))
-    return confirmed
 
 
 def _by_family(evidence: Evidence, confirmed: Mapping[str, bool]) -> tuple[FamilyResult, ...]:

@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
-from evalfarm_gate.policy.rules import Tally
-
 
 class Grade(NamedTuple):
     """One episode: how many of its criteria passed, and whether a critical one failed."""
@@ -38,15 +36,40 @@ class Family:
     won: int = 0
     lost: int = 0
     squares: int = 0
-    """Of each pair's difference."""
+    """The sum of the pairs' squared differences."""
 
     @property
     def gain(self) -> int:
         return self.candidate - self.incumbent
 
 
+class Tally(NamedTuple):
+    """The counts that the rules read."""
+
+    families: int
+    wins: int
+    losses: int
+    gain: Fraction
+    pairs: int
+    critical_both: int
+    """Pairs in which both arms failed a critical criterion."""
+    critical_worse: int
+    """Pairs in which only the candidate did."""
+    critical_better: int
+    """Pairs in which only the incumbent did."""
+
+    @property
+    def ties(self) -> int:
+        return self.families - self.wins - self.losses
+
+    @property
+    def critical_excess(self) -> Fraction:
+        """The candidate's rate of critical failures, less the incumbent's."""
+        return Fraction(self.critical_worse - self.critical_better, self.pairs)
+
+
 class Evidence:
-    """A split's pairs, summed by family."""
+    """Pairs, summed by family."""
 
     def __init__(self, pairs: Sequence[Pair]) -> None:
         self.unit = _common_unit({grade for pair in pairs for grade in pair[1:]})
@@ -117,7 +140,7 @@ def _common_unit(grades: set[Grade]) -> int:
 def _mean_of_means(sums_and_counts: Sequence[tuple[int, int]]) -> Fraction:
     if not sums_and_counts:
         raise ValueError("a split without episodes has no score")
-    # Adding within each size first leaves one slow Fraction a size, not one a family.
+    # Fractions are slow, so families of equal size are added as integers first.
     by_count: defaultdict[int, int] = defaultdict(int)
     for total, count in sums_and_counts:
         by_count[count] += total

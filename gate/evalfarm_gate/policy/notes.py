@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from statistics import NormalDist, pstdev
 
-from evalfarm_core.settings.schema import Policy
 from evalfarm_gate.policy import rules
-from evalfarm_gate.policy.evidence import Evidence
-from evalfarm_gate.policy.rules import LEVEL, Reason, Tally
+from evalfarm_gate.policy.evidence import Evidence, Tally
+from evalfarm_gate.policy.rules import LEVEL, MIN_FAMILIES
 from evalfarm_gate.policy.statistics import significant
 
 # From about here, a judge that errs on a few criteria in a hundred is enough to fail strict.
@@ -17,32 +15,27 @@ _MANY_FAMILIES = 20
 _FEWEST_WINS = 5
 
 
-def notes_on(
-    policy: Policy, evidence: Evidence, tally: Tally, passed: Mapping[Reason, bool | None]
-) -> tuple[str, ...]:
-    notes = []
-    if policy == "strict" and (note := _noise_note(evidence, tally, passed)):
-        notes.append(note)
-    if passed["too_few_families"] and tally.losses == 0 < tally.wins < _FEWEST_WINS:
-        notes.append(
+def ties_note(tally: Tally) -> str | None:
+    if tally.families >= MIN_FAMILIES and tally.losses == 0 < tally.wins < _FEWEST_WINS:
+        return (
             f"No family lost, but the sign test needs at least {_FEWEST_WINS} wins and drops ties. "
             "Add families that the incumbent gets wrong."
         )
-    return tuple(notes)
+    return None
 
 
-def _noise_note(evidence: Evidence, tally: Tally, passed: Mapping[Reason, bool | None]) -> str | None:
-    gained = passed["too_few_families"] and passed["gain_too_small"] and passed["gain_uncertain"]
+def noise_note(evidence: Evidence, tally: Tally, *, gained: bool) -> str | None:
+    """For `strict`, when it fails over what looks like noise. `gained`: the rules on the gain passed."""
     if not gained and tally.families < _MANY_FAMILIES:
         return None
-    if rules.critical_more_often(tally) or significant(tally.losses, tally.wins, LEVEL):
+    if not rules.no_more_critical_failures(tally).passed or significant(tally.losses, tally.wins, LEVEL):
         return None
     findings = []
-    if not passed["family_regression"]:
+    if tally.losses:
         if _a_loss_stands_out(evidence):
             return None
         findings.append("no family lost by more than scores vary anyway")
-    if not passed["critical_failed"]:
+    if not rules.no_critical_failure(tally).passed:
         findings.append("the candidate fails critical criteria not measurably more often than the incumbent")
     if not findings:
         return None

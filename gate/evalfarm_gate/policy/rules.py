@@ -1,20 +1,17 @@
-"""The rules themselves, on counts. Stored verdicts are re-derived from here.
+"""The rules that policies are built from. Each gives a row of the report.
 
-Any change that could alter an outcome needs a new RULES_VERSION, with these rules kept for old runs.
+No row names a family or a case, so a sealed holdout's rows can be shown.
 """
 
 from __future__ import annotations
 
-import math
 from fractions import Fraction
-from typing import Literal, NamedTuple, get_args
+from typing import Literal
 
-from evalfarm_core.settings.schema import Policy
-from evalfarm_gate.policy.statistics import significant
+from evalfarm_core.records import Record
+from evalfarm_gate.policy.evidence import Tally
+from evalfarm_gate.policy.statistics import sign_test, significant
 
-RULES_VERSION = 1
-
-POLICIES: tuple[Policy, ...] = get_args(Policy)
 Reason = Literal[
     "too_few_families", "gain_too_small", "gain_uncertain", "family_regression", "critical_failed"
 ]
@@ -23,73 +20,113 @@ MIN_FAMILIES = 6
 MIN_GAIN = Fraction(1, 20)
 LEVEL = Fraction(1, 20)
 CRITICAL_MARGIN = Fraction(1, 50)
-MIN_CONFIRMATION_PAIRS = 20
-WORST_ONE_IN = 5
-PAIRS_FOR_THE_WORST = 60
 
 
-class Tally(NamedTuple):
-    """All that the rules read of a split, confirmation apart."""
-
-    families: int
-    wins: int
-    losses: int
-    gain: Fraction
-    pairs: int
-    critical_both: int
-    """Pairs in which both arms failed a critical criterion."""
-    critical_worse: int
-    """Pairs in which only the candidate did."""
-    critical_better: int
-    """Pairs in which only the incumbent did."""
+class Rule(Record):
+    reason: Reason
+    """The code that is reported when the rule fails."""
+    title: str
+    passed: bool | None
+    """None when the rule was not reached."""
+    figure: str
+    threshold: str
 
 
-def outcomes(policy: Policy, tally: Tally, confirmed: int | None = None) -> dict[Reason, bool | None]:
-    """Whether each rule passed, in the order of reporting; None for one that was not reached.
-
-    `confirmed` is how many losses fresh episodes confirmed, if they were run.
-    """
-    if policy not in POLICIES:
-        raise ValueError(f"unknown policy {policy!r}")
-    regression: bool | None
-    if policy == "strict":
-        regression = tally.losses == 0
-        critical = tally.critical_both + tally.critical_worse == 0
-    else:
-        regression = True if tally.losses == 0 else None if confirmed is None else confirmed == 0
-        critical = not critical_more_often(tally)
-    return {
-        "too_few_families": tally.families >= MIN_FAMILIES,
-        "gain_too_small": tally.gain >= MIN_GAIN,
-        "gain_uncertain": significant(tally.wins, tally.losses, LEVEL),
-        "family_regression": regression,
-        "critical_failed": critical,
-    }
+def enough_families(families: int) -> Rule:
+    return Rule(
+        reason="too_few_families",
+        title="Independent families",
+        passed=families >= MIN_FAMILIES,
+        figure=f"{families:,}",
+        threshold=f"at least {MIN_FAMILIES}",
+    )
 
 
-def critical_more_often(tally: Tally) -> bool:
-    excess = Fraction(tally.critical_worse - tally.critical_better, tally.pairs)
-    return excess > CRITICAL_MARGIN or significant(tally.critical_worse, tally.critical_better, LEVEL)
+def large_enough_gain(tally: Tally) -> Rule:
+    return Rule(
+        reason="gain_too_small",
+        title="Mean gain",
+        passed=tally.gain >= MIN_GAIN,
+        figure=format_near(float(tally.gain), float(MIN_GAIN), "+"),
+        threshold=f"at least {float(MIN_GAIN):+}",
+    )
 
 
-def awaits_confirmation(policy: Policy, tally: Tally) -> bool:
-    """Whether the verdict now hangs on the losing families alone."""
-    passed = outcomes(policy, tally)
-    return passed.pop("family_regression") is None and all(passed.values())
+def more_wins_than_chance(tally: Tally) -> Rule:
+    record = f"{tally.wins:,} won, {tally.losses:,} lost, {tally.ties:,} tied"
+    return Rule(
+        reason="gain_uncertain",
+        title="Sign test over families",
+        passed=significant(tally.wins, tally.losses, LEVEL),
+        figure=f"{_format_p(tally.wins, tally.losses)} ({record})",
+        threshold=f"p at most {float(LEVEL)}",
+    )
 
 
-def confirmation_pairs(losing: int, rank: int) -> int:
-    """The fewest fresh pairs for one of `losing` families, of which `rank` lost at least as much as it.
-
-    The more families lose by chance, the higher the bar for each, so the likeliest to be broken get
-    more pairs. Only the first episodes choose them, which leaves the test on the fresh ones exact.
-    """
-    if rank * WORST_ONE_IN <= losing:
-        return PAIRS_FOR_THE_WORST
-    enough_to_reach_the_level = (math.ceil(losing / LEVEL) - 1).bit_length()
-    return max(MIN_CONFIRMATION_PAIRS, enough_to_reach_the_level)
+def family_rule(passed: bool | None, figure: str, threshold: str) -> Rule:
+    return Rule(
+        reason="family_regression",
+        title="No family regresses",
+        passed=passed,
+        figure=figure,
+        threshold=threshold,
+    )
 
 
-def loss_confirmed(lost: int, won: int, losing: int) -> bool:
-    """Whether a family's fresh pairs confirm its loss, as one of `losing` families tested."""
-    return lost > won and significant(lost, won, LEVEL / losing)
+def no_loss(tally: Tally) -> Rule:
+    return family_rule(tally.losses == 0, _format_losses(tally), "no loss")
+
+
+def no_confirmed_loss(tally: Tally, confirmed: int | None) -> Rule:
+    """`confirmed` is how many losses fresh episodes confirmed, or None if they were not run."""
+    figure, threshold = _format_losses(tally), "no loss that fresh episodes confirm"
+    if confirmed is not None:
+        return family_rule(confirmed == 0, f"{figure}, {confirmed:,} confirmed", threshold)
+    if tally.losses:
+        return family_rule(None, f"{figure}, not run again as another rule failed", threshold)
+    return family_rule(True, figure, threshold)
+
+
+def critical_rule(tally: Tally, passed: bool | None, detail: str, threshold: str) -> Rule:
+    figure = (
+        f"failed in {tally.critical_both + tally.critical_worse:,} of {tally.pairs:,} episodes; "
+        f"incumbent {tally.critical_both + tally.critical_better:,}"
+    )
+    return Rule(
+        reason="critical_failed",
+        title="Critical criteria",
+        passed=passed,
+        figure=f"{figure} ({detail})" if detail else figure,
+        threshold=threshold,
+    )
+
+
+def no_critical_failure(tally: Tally) -> Rule:
+    return critical_rule(tally, tally.critical_both + tally.critical_worse == 0, "", "no failure")
+
+
+def no_more_critical_failures(tally: Tally) -> Rule:
+    worse, better, margin = tally.critical_worse, tally.critical_better, float(CRITICAL_MARGIN)
+    return critical_rule(
+        tally,
+        tally.critical_excess <= CRITICAL_MARGIN and not significant(worse, better, LEVEL),
+        f"{format_near(float(tally.critical_excess), margin, '+')}, {_format_p(worse, better)}",
+        f"at most {margin:+}, and p above {float(LEVEL)}",
+    )
+
+
+def format_near(value: float, threshold: float, sign: str = "") -> str:
+    """Three decimals, or as many more as keep a near miss from reading as the threshold itself."""
+    places = 3
+    while value != threshold and round(value, places) == threshold and places < 17:
+        places += 1
+    return f"{value:{sign}.{places}f}"
+
+
+def _format_losses(tally: Tally) -> str:
+    return f"{tally.losses:,} of {tally.families:,} lost"
+
+
+def _format_p(wins: int, losses: int) -> str:
+    p = sign_test(wins, losses)
+    return "p < 0.001" if p < 0.001 else f"p = {format_near(p, float(LEVEL))}"

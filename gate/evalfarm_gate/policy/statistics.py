@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import lru_cache
 
 # Up to this many untied pairs, counting outcomes in integers is quicker than importing scipy.
 _COUNTED_UP_TO = 1000
 
 
+@lru_cache(256)
 def sign_test(wins: int, losses: int) -> float:
     """The chance of at least this many wins from a fair coin."""
     if wins + losses <= _COUNTED_UP_TO or wins == 0:
@@ -40,7 +42,7 @@ def _exact_sign_test(wins: int, losses: int) -> Fraction:
 
 
 def t_quantile(clusters: int) -> float:
-    """How many standard errors a 95% interval reaches, when they come from so many clusters."""
+    """How many standard errors a 95% interval reaches, when they are estimated from this many clusters."""
     from scipy.special import stdtrit
 
     return float(stdtrit(clusters - 1, 0.975))

@@ -30,4 +30,4 @@ def assess(run: Run, stage: Stage, keep: Keep) -> Stored:
         return score_training(store, split, results_of(stage), keep)
     confirmed = run.stage(name) if stage.name != name else None
     stages = [confirmed, stage] if confirmed else [stage]
-    return decide_split(store, split, spec.policy, [results_of(each) for each in stages], keep)
+    return decide_split(store, split, spec.gate_policy(), [results_of(each) for each in stages], keep)

@@ -17,7 +17,7 @@ from evalfarm_core.model.roles import Model, Role
 from evalfarm_core.protocol.run_control import Assignment, Caps, PauseReason, Spend
 from evalfarm_core.records import Digest, Record, Stored
 from evalfarm_core.settings.schema import Policy
-from evalfarm_gate.policy import RULES_VERSION
+from evalfarm_gate.policy import RULES_VERSION, GatePolicy, Terms, find_policy
 from evalfarm_gate.project.context import ID_PATTERN, Project
 from evalfarm_gate.scoring.reports import SplitReport
 from evalfarm_storage.open_runs import run_ref
@@ -76,6 +76,9 @@ class Spec(Stored):
     ledger_checked: int = 0
     """How many ledger entries the holdout was found clear of at submission."""
     warnings: tuple[str, ...] = ()
+
+    def gate_policy(self) -> GatePolicy:
+        return find_policy(self.policy, self.rules_version, Terms(repeats=self.repeats, seed=self.id))
 
     def called(self) -> list[tuple[Role, Model]]:
         """Each model as the run calls it: a sweep has an actor for each arm."""

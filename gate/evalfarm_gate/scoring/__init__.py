@@ -1,1 +1,1 @@
-"""From a manifest to a report. Nothing here takes the word of a worker or the scheduler for a score."""
+"""From a manifest to a report. Every score is computed here, from judgments."""

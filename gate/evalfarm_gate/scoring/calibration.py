@@ -1,4 +1,4 @@
-"""Holds the judge against people's labels of recorded replies."""
+"""Compares the judge's marks with people's labels of recorded replies."""
 
 from __future__ import annotations
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -12,17 +12,16 @@ from evalfarm_core.model.results import Flag
 from evalfarm_core.records import Digest, Stored
 from evalfarm_gate.policy import Grade
 from evalfarm_gate.project.packs import StoredSplit, cases_of
+from evalfarm_gate.scoring.criteria import CriterionCounts
 from evalfarm_gate.scoring.gaps import GapCount
-from evalfarm_gate.scoring.reports import CriterionReport, Draw, DrawIndex, DrawPage, Side
+from evalfarm_gate.scoring.reports import Draw, DrawIndex, DrawPage, Side
 from evalfarm_gate.scoring.results import Graded, OrderResults
 from evalfarm_storage.store import Store
 
 Keep = Callable[[Stored], Digest]
-"""Stores a record, or when a verdict is only being checked, just names it."""
+"""Stores a record and returns its digest. `verify` passes one that only computes the digest."""
 
 _PAGE_DRAWS = 500
-_CRITERIA_KEPT = 50
-_DESCRIPTION_CHARACTERS = 200
 
 
 class ExpectedDraw(NamedTuple):
@@ -53,16 +52,13 @@ class Marking:
         arms = range(len(results.order.arms))
         self.results = results
         self.grades: list[tuple[str, tuple[Grade, ...]]] = []
-        """For each draw that is whole: its family, and a grade for each arm."""
-        self.cases_by_family: Counter[str] = Counter()
+        """For each draw with no missing episode: its family, and a grade for each arm."""
+        self.criteria = CriterionCounts(len(arms))
         self.actor_models: set[str] = set()
         self.judge_models: set[str] = set()
         self.flags: list[Counter[Flag]] = [Counter() for _ in arms]
         self.index: list[DrawIndex] = []
         self._gaps = gaps
-        self._judged: Counter[str] = Counter()
-        self._descriptions: dict[str, str] = {}
-        self._failures: defaultdict[str, list[int]] = defaultdict(lambda: [0 for _ in arms])
         page: list[Draw] = []
         for draw in self._draws(store, split):
             page.append(draw)
@@ -71,24 +67,9 @@ class Marking:
         if page:
             self._close(page, keep)
 
-    def criteria(self) -> tuple[CriterionReport, ...]:
-        worst = sorted(self._judged, key=lambda name: (-max(self._failures[name]), name))[:_CRITERIA_KEPT]
-        return tuple(
-            CriterionReport(
-                id=name,
-                description=self._descriptions[name],
-                judged=self._judged[name],
-                passed=tuple(self._judged[name] - failures for failures in self._failures[name]),
-            )
-            for name in worst
-        )
-
     def _draws(self, store: Store, split: StoredSplit) -> Iterator[Draw]:
         for case, part, item, repeat, episodes in expected_draws(store, self.results.order):
             family = split.family_of(case)
-            if repeat == 0:
-                self.cases_by_family[family] += 1
-                self._note_rubric(case)
             yield Draw(case.id, family, part, item, repeat, self._mark(case, family, episodes))
 
     def _mark(self, case: Case, family: str, episodes: list[int]) -> tuple[Side, ...]:
@@ -105,17 +86,8 @@ class Marking:
             sides.append(Side(self.results.place(episode), failed))
         if len(found) == len(episodes):
             self.grades.append((family, tuple(_grade(case, graded) for graded in found)))
-            self._judged.update(found[0].criteria)
-            for arm, side in enumerate(sides):
-                for name in side.failed:
-                    self._failures[name][arm] += 1
+            self.criteria.add(case, sides)
         return tuple(sides)
-
-    def _note_rubric(self, case: Case) -> None:
-        for row in case.rubric:
-            start = row.description[:_DESCRIPTION_CHARACTERS]
-            if self._descriptions.setdefault(row.id, start) != start:
-                self._descriptions[row.id] = ""
 
     def _note_source(self, arm: int, graded: Graded) -> None:
         self.actor_models.update(graded.actor_models)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from evalfarm_core.model.jobs import Place
@@ -9,6 +10,17 @@ from evalfarm_core.model.results import Flag
 from evalfarm_core.model.roles import Role
 from evalfarm_core.records import Digest, Record, Stored
 from evalfarm_gate.policy import Decision
+
+_DECISIVE = {
+    "families",
+    "wins",
+    "losses",
+    "ties",
+    "incumbent_score",
+    "candidate_score",
+    "mean_delta",
+    "p_value",
+}
 
 
 class MissingEpisode(Record):
@@ -119,3 +131,18 @@ class SplitReport(Stored):
     @property
     def invalid(self) -> bool:
         return bool({"missing_evidence", "model_changed"} & set(self.reasons))
+
+    @property
+    def undecided(self) -> bool:
+        """Whether the policy has ordered another look."""
+        return bool(self.confirm)
+
+    def pairs_wanted(self, sizes: Mapping[str, int]) -> dict[str, range]:
+        """That look, as `Look.pairs`."""
+        return {family: range(repeats * sizes[family]) for family, repeats in self.confirm.items()}
+
+    def substance(self) -> list[object]:
+        """What `verify` compares. Wording and the choice of examples may differ between releases."""
+        figures = self.decision.model_dump(include=_DECISIVE) if self.decision else {}
+        counts = [self.expected, self.families, self.gaps.count, self.reasons, self.confirm]
+        return [*counts, *(arm.score for arm in self.arms), *figures.values()]

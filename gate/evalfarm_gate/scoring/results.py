@@ -1,4 +1,4 @@
-"""Holds a manifest against its order: which episodes truly have a result, and what that result says."""
+"""Checks a manifest against its order: which episodes have a result, and what that result says."""
 
 from __future__ import annotations
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from evalfarm_core.settings.schema import Policy
-from evalfarm_gate.policy import Grade, Pair, confirmation_needed, decide, split_score
+from evalfarm_core.model.results import Flag
+from evalfarm_gate.policy import Evidence, GatePolicy, Grade, Look, Pair, advance, split_score
 from evalfarm_gate.project.packs import StoredSplit
+from evalfarm_gate.scoring.criteria import most_failed
 from evalfarm_gate.scoring.families import keep_families
 from evalfarm_gate.scoring.gaps import GapCount
+from evalfarm_gate.scoring.looks import FamilySizes
 from evalfarm_gate.scoring.marking import Keep, Marking
 from evalfarm_gate.scoring.reports import ArmReport, FamilyScore, Gaps, SplitReport
 from evalfarm_gate.scoring.results import OrderResults
@@ -19,25 +21,29 @@ _WORST_FAMILIES = 10
 
 
 def score_training(store: Store, split: StoredSplit, results: OrderResults, keep: Keep) -> SplitReport:
+    """Scores each of the order's arms, however many it has."""
     gaps = GapCount()
     marking = Marking(store, results, split, gaps, keep)
-    report = _report(split, [marking], gaps.gaps(), comparing=False)
+    reasons = ("missing_evidence",) if gaps.gaps().count else ()
+    report = _report(split, [marking], [], gaps.gaps(), reasons)
     return report if report.invalid else report.model_copy(update={"weakest": _weakest(marking)})
 
 
 def decide_split(
-    store: Store, split: StoredSplit, policy: Policy, results: Sequence[OrderResults], keep: Keep
+    store: Store, split: StoredSplit, policy: GatePolicy, results: Sequence[OrderResults], keep: Keep
 ) -> SplitReport:
-    """`results` are those of the split itself, and then those of its confirmation if one has run."""
-    gaps = GapCount()
+    """`results` are those of every look so far, in order. The incumbent is each order's first arm."""
+    gaps, sizes = GapCount(), FamilySizes(store, split)
     markings = [Marking(store, each, split, gaps, keep) for each in results]
-    report = _report(split, markings, gaps.gaps(), comparing=True)
-    if report.invalid:
+    reasons = _why_invalid(markings, gaps.gaps())
+    # An invalid look ends the split, so only the last can be one. The policy is never shown it.
+    looks, decision = advance(policy, sizes, map(_evidence, markings[:-1] if reasons else markings))
+    scored = [marking for marking, look in zip(markings, looks, strict=False) if look.scored]
+    report = _report(split, scored, markings[len(scored) :], gaps.gaps(), reasons)
+    if reasons:
         return report
-    pairs, *fresh = ([Pair(family, *grades) for family, grades in each.grades] for each in markings)
-    if not fresh and (confirm := confirmation_needed(policy, pairs, markings[0].cases_by_family)):
-        return report.model_copy(update={"confirm": confirm})
-    decision = decide(policy, pairs, *fresh)
+    if decision is None:
+        return report.model_copy(update=_as_stored(looks[-1], sizes))
     return report.model_copy(
         update={
             "reasons": decision.reasons,
@@ -47,34 +53,61 @@ def decide_split(
     )
 
 
-def _report(split: StoredSplit, markings: Sequence[Marking], gaps: Gaps, *, comparing: bool) -> SplitReport:
-    main, *confirmations = markings
-    actor_models = sorted({name for marking in markings for name in marking.actor_models})
-    judge_models = sorted({name for marking in markings for name in marking.judge_models})
+def _evidence(marking: Marking) -> Evidence:
+    return Evidence([Pair(family, *grades) for family, grades in marking.grades])
+
+
+def _as_stored(look: Look, sizes: FamilySizes) -> dict[str, object]:
+    return {"confirm": {family: len(pairs) // sizes[family] for family, pairs in (look.pairs or {}).items()}}
+
+
+def _why_invalid(markings: Sequence[Marking], gaps: Gaps) -> tuple[str, ...]:
     reasons = ["missing_evidence"] if gaps.count else []
-    if comparing and max(len(actor_models), len(judge_models)) > 1:
+    if max(map(len, _served(markings))) > 1:
         reasons.append("model_changed")
-    arms = (
-        ArmReport(
-            name=arm.name,
-            score=None if reasons else split_score((family, each[number]) for family, each in main.grades),
-            attempts=main.results.tries[number].all,
-            failed_attempts=dict(main.results.tries[number].failed),
-            flags=dict(main.flags[number]),
-        )
-        for number, arm in enumerate(main.results.order.arms)
+    return tuple(reasons)
+
+
+def _served(markings: Sequence[Marking]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The names of the models that served as the actor, and as the judge."""
+    return (
+        tuple(sorted({name for marking in markings for name in marking.actor_models})),
+        tuple(sorted({name for marking in markings for name in marking.judge_models})),
     )
+
+
+def _report(
+    split: StoredSplit,
+    scored: Sequence[Marking],
+    confirmations: Sequence[Marking],
+    gaps: Gaps,
+    reasons: tuple[str, ...],
+) -> SplitReport:
+    actor_models, judge_models = _served([*scored, *confirmations])
+    arms = range(len(scored[0].results.order.arms))
     return SplitReport(
-        expected=main.results.order.episodes,
+        expected=sum(marking.results.order.episodes for marking in scored),
         families=split.families,
         gaps=gaps,
-        reasons=tuple(reasons),
-        arms=tuple(arms),
-        actor_models=tuple(actor_models),
-        judge_models=tuple(judge_models),
-        criteria=() if reasons else main.criteria(),
-        draws=tuple(main.index),
+        reasons=reasons,
+        arms=tuple(_arm_report(scored, arm, valid=not reasons) for arm in arms),
+        actor_models=actor_models,
+        judge_models=judge_models,
+        criteria=() if reasons else most_failed([marking.criteria for marking in scored]),
+        draws=tuple(index for marking in scored for index in marking.index),
         confirmation_episodes=sum(marking.results.order.episodes for marking in confirmations),
+    )
+
+
+def _arm_report(scored: Sequence[Marking], arm: int, *, valid: bool) -> ArmReport:
+    grades = ((family, by_arm[arm]) for marking in scored for family, by_arm in marking.grades)
+    tries = [marking.results.tries[arm] for marking in scored]
+    return ArmReport(
+        name=scored[0].results.order.arms[arm].name,
+        score=split_score(grades) if valid else None,
+        attempts=sum(each.all for each in tries),
+        failed_attempts=dict(sum((each.failed for each in tries), Counter[str]())),
+        flags=dict(sum((marking.flags[arm] for marking in scored), Counter[Flag]())),
     )
 
 

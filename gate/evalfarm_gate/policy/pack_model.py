@@ -1,4 +1,4 @@
-"""Families of an imagined pack, on which the candidate is better by a given amount."""
+"""A statistical model of a pack, on which the candidate is better by a given amount."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Families(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Model:
+class PackModel:
     criteria: int
     critical: int
     judge_noise: float

@@ -5,7 +5,12 @@ import numpy as np
 import pytest
 
 from evalfarm_core.errors import BadInput
-from evalfarm_gate.policy.power import chances
+from evalfarm_gate.policy import PackShape
+from tests.policy.support import policy
+
+
+def chances(sizes, criteria, critical, repeats, gain, name="large-pack"):
+    return policy(name, repeats=repeats).forecast(PackShape(tuple(sizes), criteria, critical), gain)
 
 
 @pytest.mark.parametrize(("families", "cases"), [(6, 5), (20, 5), (50, 1)])
@@ -16,28 +21,29 @@ def test_chances_agree_with_deciding_packs_episode_by_episode(families, cases):
         [trial(families, cases, "Truly better", rng) for _ in range(500)], axis=0
     )
     power = chances([cases] * families, 4, 1, 1, 0.12)
-    assert (power.strict, power.large_pack) == pytest.approx((strict, large), abs=0.07)
-    assert power.expected_confirmation_episodes == pytest.approx(added * 2 * families * cases, rel=0.15)
+    under_strict = chances([cases] * families, 4, 1, 1, 0.12, "strict")
+    assert (under_strict.chance, power.chance) == pytest.approx((strict, large), abs=0.07)
+    assert power.chance * power.later_episodes == pytest.approx(added * 2 * families * cases, rel=0.15)
 
 
 def test_more_gain_families_or_repeats_raise_the_chance():
-    base = chances([2] * 15, 4, 1, 1, 0.08).large_pack
+    base = chances([2] * 15, 4, 1, 1, 0.08).chance
     for families, repeats, gain in ((15, 1, 0.15), (60, 1, 0.08), (15, 5, 0.08)):
-        assert chances([2] * families, 4, 1, repeats, gain).large_pack > base + 0.1
+        assert chances([2] * families, 4, 1, repeats, gain).chance > base + 0.1
 
 
 def test_no_gain_or_too_few_families_does_not_pass():
-    assert chances([5] * 30, 4, 1, 1, 0).large_pack <= 0.05
-    assert chances([5] * 5, 4, 1, 1, 0.5).large_pack == 0
+    assert chances([5] * 30, 4, 1, 1, 0).chance <= 0.05
+    assert chances([5] * 5, 4, 1, 1, 0.5).chance == 0
 
 
 def test_a_huge_pack_is_decided_by_the_threshold_alone():
-    assert [chances([1] * 200_000, 4, 0, 1, gain).large_pack for gain in (0.047, 0.053)] == [0, 1]
+    assert [chances([1] * 200_000, 4, 0, 1, gain).chance for gain in (0.047, 0.053)] == [0, 1]
 
 
 def test_the_most_confirmation_is_that_of_as_many_losses_as_the_sign_test_allows():
     # 15 wins and 5 losses pass, 14 and 6 do not; one of the five may be the worst fifth.
-    assert chances([5] * 20, 4, 1, 1, 0.1).most_confirmation_episodes == 2 * (4 * 20 + 60)
+    assert chances([5] * 20, 4, 1, 1, 0.1).most_later_episodes == 2 * (4 * 20 + 60)
 
 
 def test_a_large_gain_lowers_the_assumed_incumbent_and_says_so():

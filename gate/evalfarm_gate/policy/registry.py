@@ -1,0 +1,26 @@
+"""Finds a policy by its name and the version of the rules that a run was submitted under."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import get_args
+
+from evalfarm_core.settings.schema import Policy
+from evalfarm_gate.policy.fixed import LargePack, Strict
+from evalfarm_gate.policy.protocol import GatePolicy, Terms
+
+RULES_VERSION = 1
+"""The version that new runs get. Every earlier one stays registered, for the runs that were stored."""
+
+POLICIES: tuple[Policy, ...] = get_args(Policy)
+
+_REGISTERED: dict[tuple[Policy, int], Callable[[Terms], GatePolicy]] = {
+    ("strict", 1): Strict,
+    ("large-pack", 1): LargePack,
+}
+
+
+def find_policy(name: Policy, rules_version: int, terms: Terms) -> GatePolicy:
+    if (name, rules_version) not in _REGISTERED:
+        raise ValueError(f"there is no policy {name!r} in version {rules_version} of the rules")
+    return _REGISTERED[name, rules_version](terms)
