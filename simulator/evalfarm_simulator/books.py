@@ -1,4 +1,4 @@
-"""The provider's own account of what it was asked, against which a client's claims can be held."""
+"""The provider's own account of what it was asked, to compare with the usage that a client reports."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _COLUMNS = ("answered", "throttled", "failed", "charged_tokens", "input_tokens",
 class Books:
     """Safe to read from any thread. Counts are by role: `answered["judge"]`, `answered.total()`.
 
-    A call is entered when it arrives, so it is paid for even if the caller dies before the reply.
+    A call is recorded when it arrives, so it is paid for even if the caller dies before the reply.
     """
 
     def __init__(self) -> None:
@@ -69,7 +69,7 @@ class Books:
                 "most_in_flight": self.most_in_flight,
             }
 
-    def enter(self, role: str, outcome: Outcome, **tokens: int) -> None:
+    def record(self, role: str, outcome: Outcome, **tokens: int) -> None:
         with self._lock:
             self._columns[outcome][role] += 1
             for name, count in tokens.items():
@@ -78,12 +78,12 @@ class Books:
                 self.last_at = time.time()
                 self.first_at = self.first_at or self.last_at
 
-    def depart(self) -> None:
+    def call_started(self) -> None:
         with self._lock:
             self.in_flight += 1
             self.most_in_flight = max(self.most_in_flight, self.in_flight)
 
-    def land(self) -> None:
+    def call_ended(self) -> None:
         with self._lock:
             self.in_flight -= 1
 

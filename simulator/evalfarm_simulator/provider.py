@@ -22,7 +22,7 @@ _LATENCY_SPREAD = 0.5
 _UNCHANGED = Reply()
 
 
-class Provider:
+class SimulatedProvider:
     def __init__(self, behaviour: Behaviour, clock: Callable[[], float] = time.monotonic) -> None:
         self.behaviour = behaviour
         self.books = Books()
@@ -46,8 +46,8 @@ class Provider:
             self._chance.seed(self._seed)
         request_id = f"req_{next(self._numbers):012d}"
         role, reply, tokens = self._decide(dialect, request, request_id)
-        self.books.enter(role, _outcome_of(reply), **tokens)
-        self.books.depart()
+        self.books.record(role, _outcome_of(reply), **tokens)
+        self.books.call_started()
         body = reply.body
         if body is None:
             message = reply.content or f"The request failed with status {reply.status}."
@@ -60,7 +60,7 @@ class Provider:
             reply.delay or 0,
             reply.until,
             reply.dropped,
-            self.books.land,
+            self.books.call_ended,
         )
 
     def _decide(

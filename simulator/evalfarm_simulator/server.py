@@ -5,15 +5,19 @@ from __future__ import annotations
 import asyncio
 import socket
 import threading
+from functools import partial
 from typing import Self
+
+from aiohttp import web
 
 from evalfarm_simulator.behaviour import MODELS, Api, Behaviour
 from evalfarm_simulator.books import Books
-from evalfarm_simulator.provider import Provider
-from evalfarm_simulator.wire import Connection
+from evalfarm_simulator.provider import SimulatedProvider
+from evalfarm_simulator.wire import handle
 
 _HOST = "127.0.0.1"
 _BACKLOG = 4096
+_TURNS_TO_ACCEPT = 4
 
 
 class Simulator:
@@ -24,7 +28,7 @@ class Simulator:
 
     def __init__(self, behaviour: Behaviour | None = None, port: int = 0) -> None:
         self.port = port
-        self._provider = Provider(behaviour or Behaviour())
+        self._provider = SimulatedProvider(behaviour or Behaviour())
 
     @property
     def url(self) -> str:
@@ -51,8 +55,6 @@ class Simulator:
 
     def __enter__(self) -> Self:
         listener = socket.create_server((_HOST, self.port), backlog=_BACKLOG)
-        # Accepted sockets inherit this; without it a small reply can wait 40 ms for an acknowledgement.
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.port = listener.getsockname()[1]
         self._loop = asyncio.new_event_loop()
         self._stopping = asyncio.Event()
@@ -72,15 +74,18 @@ class Simulator:
             raise fault
 
     async def _serve(self, listener: socket.socket) -> None:
-        transports: set[asyncio.Transport] = set()
-        server = await self._loop.create_server(
-            lambda: Connection(self._provider.serve, transports), sock=listener, backlog=_BACKLOG
-        )
+        connections = web.Server(partial(handle, self._provider.serve), access_log=None)
+        server = await self._loop.create_server(connections, sock=listener, backlog=_BACKLOG)
         await self._stopping.wait()
         # Connections that are still being accepted must be made before they can be cut.
         self._loop.remove_reader(listener)
-        await asyncio.gather(*(asyncio.all_tasks() - {asyncio.current_task()}))
+        for _ in range(_TURNS_TO_ACCEPT):
+            await asyncio.sleep(0)
         server.close()
-        for transport in list(transports):
-            transport.abort()
-        await asyncio.sleep(0)
+        for connection in connections.connections:
+            if connection.transport:
+                connection.transport.abort()
+        handlers = asyncio.all_tasks() - {asyncio.current_task()}
+        for handler in handlers:
+            handler.cancel()
+        await asyncio.gather(*handlers, asyncio.sleep(0), return_exceptions=True)

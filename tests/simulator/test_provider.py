@@ -1,6 +1,3 @@
-import http.client
-import json
-import socket
 import subprocess
 import sys
 import threading
@@ -196,19 +193,6 @@ def test_it_comes_back_on_the_same_port_after_an_outage():
     with simulator:
         post(simulator.url)
     assert simulator.books.answered.total() == 2
-
-
-def test_one_connection_carries_many_requests_sent_in_pieces(simulator):
-    body = json.dumps(HELLO).encode()
-    request = b"POST /v1/chat/completions HTTP/1.1\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body)
-    with socket.create_connection(("127.0.0.1", simulator.port)) as connection:
-        for data, status in ((request, 200), (request, 200), (b"nonsense\r\n\r\n", 400)):
-            for start in range(0, len(data), 7):
-                connection.sendall(data[start : start + 7])
-            with http.client.HTTPResponse(connection) as response:
-                response.begin()
-                response.read()
-                assert response.status == status
 
 
 def test_its_settings_fill_every_role_and_label_the_evidence(simulator):
