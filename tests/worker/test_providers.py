@@ -12,8 +12,11 @@ from evalfarm_worker.outcomes import NoResult
 from evalfarm_worker.providers import http
 from evalfarm_worker.providers.calls import Call
 from evalfarm_worker.providers.client import Client, Receipt
-from evalfarm_worker.providers.endpoints import endpoint_of, url_of
+from evalfarm_worker.providers.endpoints import endpoint_of
+from evalfarm_worker.providers.exchange import Exchange
 from evalfarm_worker.providers.limits import limits_in
+from evalfarm_worker.providers.registry import provider_for
+from evalfarm_worker.providers.transport import proxy_for
 from evalfarm_worker.providers.turns import without_thinking
 from tests.support.scripted import DROP, Answer, ScriptedServer, completion
 from tests.support.servers import free_port
@@ -90,7 +93,8 @@ def error(status, headers=None, **fields):
     ],
 )
 def test_an_address_works_however_it_is_written(api, base, version, url):
-    assert str(url_of(api, base, version)) == url
+    settings = settings_for(base, api=api, api_version=version)
+    assert provider_for(api).url(endpoint_of(settings.model("actor"), "actor", settings)) == url
 
 
 @pytest.mark.parametrize(
@@ -103,8 +107,8 @@ def test_an_address_works_however_it_is_written(api, base, version, url):
     ],
 )
 def test_the_caps_name_follows_the_host(base, field):
-    settings = settings_for(base)
-    assert endpoint_of(settings.model("actor"), settings).usual_cap_field == field
+    settings = settings_for(base, {"max_tokens": 9})
+    assert Exchange(Call(settings.model("actor"), PLAIN), "actor", settings).body()[field] == 9
 
 
 def test_only_what_is_configured_is_sent(server):
@@ -362,7 +366,7 @@ def test_loopback_never_goes_through_a_proxy(server, monkeypatch):
         assert call(settings_for(server.url), role="actor")[0].text == "What does the 8 count?"
         assert proxy.seen == []
     hosts = ["outside.example", "inside.example", "localhost:1", "[::1]", "127.0.0.2"]
-    assert [http.proxy_for(httpx.URL(f"http://{host}")) for host in hosts] == [proxy.url, *[None] * 4]
+    assert [proxy_for(httpx.URL(f"http://{host}")) for host in hosts] == [proxy.url, *[None] * 4]
 
 
 @pytest.mark.parametrize(

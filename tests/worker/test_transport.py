@@ -4,26 +4,29 @@ import asyncio
 import ssl
 import subprocess
 
-import httpx
 import pytest
 
-from evalfarm_worker.providers.transport import Transport
+from evalfarm_worker.outcomes import NoResult
+from evalfarm_worker.providers import transport
+from evalfarm_worker.providers.http import Http
 from tests.support.scripted import ScriptedServer
 from tests.support.servers import require
 
 
-def post(url, trust=None, proxy=None):
+def post(url):
     async def exchange():
-        async with Transport(trust or ssl.create_default_context(), proxy) as transport:
-            request = httpx.Request("POST", url, json={}, extensions={"timeout": {"connect": 10}})
-            response = await transport.handle_async_request(request)
-            await response.aread()
-            return response
+        transport._trust.cache_clear()
+        http = Http()
+        try:
+            return await http.request("POST", url, {}, b"{}", 10)
+        finally:
+            transport._trust.cache_clear()
+            await http.close()
 
     return asyncio.run(exchange())
 
 
-def test_a_certificate_must_be_trusted_and_a_refused_one_counts_as_nothing_sent(tmp_path):
+def test_a_certificate_must_be_trusted_and_a_refused_one_counts_as_nothing_sent(tmp_path, monkeypatch):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     options = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=test"
     files = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
@@ -35,18 +38,24 @@ def test_a_certificate_must_be_trusted_and_a_refused_one_counts_as_nothing_sent(
     url = server.url.replace("http:", "https:")
 
     with server:
-        with pytest.raises(httpx.ConnectError, match="certificate"):
+        with pytest.raises(NoResult) as refusal:
             post(url)
+        assert (refusal.value.outcome, "certificate" in refusal.value.detail) == ("unreachable", True)
         assert server.seen == []
-        assert post(url, ssl.create_default_context(cafile=certificate)).status_code == 200
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        assert post(url).status == 200
 
 
-def test_a_proxy_is_used_and_its_password_is_in_no_error():
+def test_a_proxy_is_used_and_its_password_is_in_no_error(monkeypatch):
     with ScriptedServer() as server, ScriptedServer() as proxy:
         address = proxy.url.replace("//", "//user:proxy-secret@")
+        monkeypatch.setattr(transport, "proxy_for", lambda url: address)
 
-        assert post(server.url, proxy=address).status_code == 200
+        assert post(server.url).status == 200
         assert (len(proxy.seen), server.seen) == (1, [])
-        with pytest.raises(httpx.ConnectError, match="The proxy answered with HTTP 501") as refusal:
-            post(server.url.replace("http:", "https:"), proxy=address)
-        assert "proxy-secret" not in str(refusal.value)
+        with pytest.raises(NoResult) as refusal:
+            post(server.url.replace("http:", "https:"))
+        assert (refusal.value.outcome, refusal.value.detail) == (
+            "unreachable",
+            "The proxy answered with HTTP 501.",
+        )

@@ -21,7 +21,7 @@ _CONVERSATION_ID = "probe"
 class Trial:
     ok: bool
     code: str
-    """Empty, or a key of `causes.CAUSES`."""
+    """Empty, or a key of `failure_codes.CAUSES`."""
     detail: str
     seconds: float
     served_model: str | None
@@ -30,7 +30,7 @@ class Trial:
 
 def probe_call(model: Model) -> Call:
     """A provider's options are left out, since they can add to the cost or need a larger cap."""
-    options = model.options if model.api == "http" else {}
+    options = model.options if model.is_application else {}
     small = model.model_copy(update={"max_tokens": PROBE_MAX_TOKENS, "options": options})
     return Call(small, PROBE_REQUEST, _CONVERSATION_ID)
 

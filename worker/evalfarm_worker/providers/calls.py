@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -25,12 +25,12 @@ class Call:
     conversation_id: str = ""
 
 
-class Manner(NamedTuple):
-    """How a request is put to a server, where servers differ."""
-
-    structured: bool
-    cap_field: str
-    alternating: bool
+class Response(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    """With lower-case names."""
+    body: Any
+    """Its JSON value, or its text if it is not JSON."""
 
 
 class Reply(NamedTuple):
@@ -39,17 +39,15 @@ class Reply(NamedTuple):
     tool_calls: tuple[ToolCall, ...] = ()
     served_model: str | None = None
     input_tokens: int | None = None
+    """All of the input, cached or not. The farm estimates a count that is None."""
     output_tokens: int | None = None
+    """Hidden reasoning included."""
     reasoning: str = ""
     """Never judged. It only counts towards an estimate of the tokens that a server did not report."""
 
 
-class Dialect(NamedTuple):
-    body: Callable[[Call, Manner], dict[str, Any]]
-    reply: Callable[[dict[str, Any]], Reply]
-
-
 def malformed(detail: str) -> NoResult:
+    """The exception to raise for a response that is not of the API's shape."""
     return NoResult("fault", "malformed_response", detail, PERHAPS_BILLED)
 
 

@@ -1,14 +1,14 @@
-"""Tells a provider's errors apart. The status alone cannot: a 429 may mean wait, pay, or never."""
+"""Classifies a provider's errors. The status alone cannot: a 429 may mean wait, pay, or never."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from evalfarm_core.model.jobs import Outcome
-from evalfarm_worker.providers.calls import mapping, sequence, string
+from evalfarm_worker.providers.calls import Response, mapping, sequence, string
 
-FILTERED = "request_filtered"
 # Further on, a message may be quoting the request, and a case can say anything.
 _MESSAGE_READ = 400
 
@@ -66,16 +66,40 @@ _STATUSES = {
 }
 
 
+OUTCOMES: dict[str, Outcome] = {
+    "rate_limited": "throttled",
+    "overloaded": "overloaded",
+    "quota_exhausted": "blocked",
+    "bad_credentials": "blocked",
+    "unknown_model": "blocked",
+    "request_too_large": "impossible",
+    "request_filtered": "impossible",
+    "request_refused": "impossible",
+    "server_error": "fault",
+    "timeout": "fault",
+}
+
+
 class ProviderError(NamedTuple):
+    code: str
+    """What it means to the farm: a key of `OUTCOMES`."""
     status: int
-    codes: frozenset[str]
-    message: str
-    """Its start, in lower case."""
-    fields: dict[str, Any]
+    fields: Mapping[str, Any] = {}
+    """The error object, with the provider's own words under `message`."""
+
+    @property
+    def words(self) -> str:
+        """The start of the message and the parameter that it names, in lower case."""
+        return f"{_message(self.fields)} {string(self.fields.get('param'))}"
 
 
-def error_in(status: int, body: Any) -> ProviderError | None:
-    """The error that a response carries, whatever its status says. `body` is its JSON value, or its text."""
+def _message(fields: Mapping[str, Any]) -> str:
+    return string(fields.get("message"))[:_MESSAGE_READ].lower()
+
+
+def error_in(response: Response) -> ProviderError | None:
+    """The error that a response carries, whatever its status says."""
+    status, body = response.status, response.body
     if isinstance(body, list) and body:
         body = body[0]
     outer = mapping(body)
@@ -94,7 +118,10 @@ def error_in(status: int, body: Any) -> ProviderError | None:
         own = fields.get("code")
         named = next((meant for code, meant in _STATUSES.items() if code in codes), 500)
         status = own if isinstance(own, int) and 400 <= own < 600 else named
-    return ProviderError(status, codes, string(fields.get("message"))[:_MESSAGE_READ].lower(), fields)
+    code = _classify(status, codes, _message(fields))
+    if code == "request_refused" and response.headers.get("x-should-retry") == "true":
+        code = "server_error"
+    return ProviderError(code, status, fields)
 
 
 def _codes(fields: dict[str, Any]) -> frozenset[str]:
@@ -112,26 +139,24 @@ def _codes(fields: dict[str, Any]) -> frozenset[str]:
     return frozenset(code.lower() for code in codes if isinstance(code, str))
 
 
-def classify(error: ProviderError) -> tuple[Outcome, str]:
-    status = error.status
-
+def _classify(status: int, given: frozenset[str], message: str) -> str:
     def says(codes: set[str], words: re.Pattern[str]) -> bool:
-        return not codes.isdisjoint(error.codes) or (status < 500 and bool(words.search(error.message)))
+        return not codes.isdisjoint(given) or (status < 500 and bool(words.search(message)))
 
     if status == 402 or says(_QUOTA_CODES, _QUOTA):
-        return "blocked", "quota_exhausted"
+        return "quota_exhausted"
     if status == 413 or says(_SIZE_CODES, _SIZE):
-        return "impossible", "request_too_large"
+        return "request_too_large"
     if says(_FILTER_CODES, _FILTER):
-        return "impossible", FILTERED
-    if status in (503, 529) or not _OVERLOAD_CODES.isdisjoint(error.codes):
-        return "overloaded", "overloaded"
+        return "request_filtered"
+    if status in (503, 529) or not _OVERLOAD_CODES.isdisjoint(given):
+        return "overloaded"
     if status == 429:
-        return "throttled", "rate_limited"
+        return "rate_limited"
     if status < 400 or status in (404, 405, 410) or says(_MODEL_CODES, _MODEL):
-        return "blocked", "unknown_model"
+        return "unknown_model"
     if status in (401, 403, 407) or says(_KEY_CODES, _KEY):
-        return "blocked", "bad_credentials"
+        return "bad_credentials"
     if status >= 500 or status in (408, 409, 424, 425, 499):
-        return "fault", "timeout" if status in (408, 504) else "server_error"
-    return "impossible", "request_refused"
+        return "timeout" if status in (408, 504) else "server_error"
+    return "request_refused"

@@ -1,78 +1,99 @@
-"""One POST, within a deadline and a size. No retry, redirect or cookie."""
+"""One HTTP request, within a deadline and a size. No retry, redirect or cookie."""
 
 from __future__ import annotations
 
 import asyncio
-import ipaddress
-import ssl
+import json
 import time
-import urllib.request
 from collections import deque
-from functools import cache
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any
 
+import aiohttp
 import httpx
 
 from evalfarm_worker.outcomes import PERHAPS_BILLED, NoResult
-from evalfarm_worker.providers.transport import ClosedUnanswered, Transport
+from evalfarm_worker.providers.calls import Response
+from evalfarm_worker.providers.transport import connection_reused, new_transport
 
 MAX_RESPONSE_BYTES = 8 * 2**20
 _CONNECT_SECONDS = 10
 _STALE_WITHIN_SECONDS = 1
+# The transport passes some of aiohttp's errors through, and reports a dropped connection as a failure to
+# connect. Only the latter is sure not to be billed, so aiohttp's own error decides.
+_FAILURES = (httpx.RequestError, OSError, aiohttp.ClientError, aiohttp.http.HttpProcessingError)
+_NOTHING_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
 
 
-class Response(NamedTuple):
-    status: int
-    headers: dict[str, str]
-    content: bytes
+class Http:
+    """Belongs to one event loop."""
 
-
-class Wire:
     def __init__(self) -> None:
-        self._transports: dict[tuple[str, bytes], Transport] = {}
+        self._transports: dict[tuple[str, bytes], httpx.AsyncBaseTransport] = {}
         self._excused: deque[int] = deque(maxlen=4096)
 
-    async def post(self, url: httpx.URL, headers: dict[str, str], content: bytes, seconds: float) -> Response:
+    async def request(
+        self, method: str, address: str, headers: dict[str, str], content: bytes, seconds: float
+    ) -> Response:
         """Raises `NoResult` if no whole response comes."""
-        origin = url.scheme, url.netloc
-        if origin not in self._transports:
-            self._transports[origin] = _new_transport(url)
-        # Running out of time while connecting sent nothing, so it must be told from a late reply.
+        url = _parsed(address)
+        # Running out of time while connecting sent nothing, so it must be distinguished from a late reply.
         timeout = {"connect": min(_CONNECT_SECONDS, seconds * 0.8)}
         request = httpx.Request(
-            "POST", url, headers=headers, content=content, extensions={"timeout": timeout}
+            method, url, headers=headers, content=content, extensions={"timeout": timeout}
         )
-        started = time.monotonic()
+        started, response = time.monotonic(), None
+        connection_reused.set(False)
         try:
             async with asyncio.timeout(seconds):
-                response = await self._transports[origin].handle_async_request(request)
+                response = await self.transport(url).handle_async_request(request)
                 body = await _read(response)
-        except (httpx.RequestError, OSError) as error:
-            stale = isinstance(error, ClosedUnanswered) and time.monotonic() - started < _STALE_WITHIN_SECONDS
-            raise self._explain(error, content if stale else None, seconds) from None
+        except _FAILURES as error:
+            at_once = response is None and time.monotonic() - started < _STALE_WITHIN_SECONDS
+            raise self._explain(
+                error, content if at_once and connection_reused.get() else None, seconds
+            ) from None
         named = {
             name.decode("latin-1").lower(): value.decode("latin-1") for name, value in response.headers.raw
         }
-        return Response(response.status_code, named, body)
+        return Response(response.status_code, named, _decoded(body))
+
+    def transport(self, url: httpx.URL) -> httpx.AsyncBaseTransport:
+        origin = url.scheme, url.netloc
+        if origin not in self._transports:
+            self._transports[origin] = new_transport(url)
+        return self._transports[origin]
 
     async def close(self) -> None:
         while self._transports:
             await self._transports.popitem()[1].aclose()
 
-    def _explain(self, error: Exception, perhaps_stale: bytes | None, seconds: float) -> NoResult:
-        detail = f"{type(error).__name__}: {error}"
-        if isinstance(error, httpx.ConnectError):
-            return NoResult("unreachable", "no_connection", detail)
+    def _explain(self, error: BaseException, perhaps_stale: bytes | None, seconds: float) -> NoResult:
         if isinstance(error, TimeoutError):
             return NoResult("fault", "timeout", f"No whole reply came in {seconds:g} s.", PERHAPS_BILLED)
+        detail = f"{type(error).__name__}: {error}"
         if isinstance(error, httpx.DecodingError):
             return NoResult("fault", "malformed_response", detail, PERHAPS_BILLED)
-        # The server may have closed the connection just as we took it up again. A request is given
-        # the benefit of that doubt once, or one that crashes its server would be free for ever.
+        cause = error.__cause__ if isinstance(error, httpx.RequestError) else error
+        if isinstance(cause, aiohttp.ClientHttpProxyError):
+            detail = f"The proxy answered with HTTP {cause.status}."
+        if isinstance(cause, _NOTHING_SENT):
+            return NoResult("unreachable", "no_connection", detail)
+        detail = f"{type(cause).__name__}: {getattr(cause, 'message', cause)}"
+        # The server may have closed the connection just as we reused it. Each request is excused for that
+        # once, since one that crashes its server would otherwise be sent again for ever.
         if perhaps_stale is not None and hash(perhaps_stale) not in self._excused:
             self._excused.append(hash(perhaps_stale))
             return NoResult("returned", "connection_lost", detail)
         return NoResult("fault", "connection_lost", detail, PERHAPS_BILLED)
+
+
+@lru_cache(maxsize=256)
+def _parsed(address: str) -> httpx.URL:
+    try:
+        return httpx.URL(address)
+    except httpx.InvalidURL:
+        raise NoResult("blocked", "unknown_model", "base_url is not a valid address.") from None
 
 
 async def _read(response: httpx.Response) -> bytes:
@@ -88,40 +109,9 @@ async def _read(response: httpx.Response) -> bytes:
     return b"".join(chunks)
 
 
-def _new_transport(url: httpx.URL) -> Transport:
+def _decoded(content: bytes) -> Any:
+    text = content.decode("utf-8-sig", errors="replace")
     try:
-        proxy = proxy_for(url)
-        if proxy and httpx.URL(proxy).scheme not in ("http", "https"):
-            raise NoResult("unreachable", "no_connection", "Only http:// and https:// proxies can be used.")
-        return Transport(_trust(url.scheme == "https"), proxy)
-    except (ValueError, OSError, httpx.InvalidURL) as error:
-        # The error's own words may hold the proxy's password.
-        detail = (
-            f"The proxy or certificates that the environment names are unusable ({type(error).__name__})."
-        )
-        raise NoResult("unreachable", "no_connection", detail) from None
-
-
-@cache
-def _trust(needed: bool) -> ssl.SSLContext:
-    """Reading the certificates takes as long as dozens of calls, so plain HTTP does without."""
-    return httpx.create_ssl_context() if needed else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-
-
-def proxy_for(url: httpx.URL) -> str | None:
-    if _is_this_machine(url.host):
-        return None
-    proxies = urllib.request.getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or urllib.request.proxy_bypass(url.netloc.decode()):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _is_this_machine(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return f".{host}".rstrip(".").endswith(".localhost")
-    address = getattr(address, "ipv4_mapped", None) or address
-    return address.is_loopback or address.is_unspecified
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text

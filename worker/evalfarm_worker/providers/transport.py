@@ -1,88 +1,74 @@
-"""An httpx transport on aiohttp, whose parser and pool take a fraction of the CPU of httpx's own.
-
-The ready-made adapter reports a dropped connection as a failure to connect. We must tell the two apart: one
-may have been billed, and the other sent nothing.
-"""
+"""The httpx transport for one origin. It runs on aiohttp, which needs far less CPU than httpx's own."""
 
 from __future__ import annotations
 
+import ipaddress
 import ssl
-from collections.abc import AsyncIterator
-from types import SimpleNamespace
+import urllib.request
+from contextvars import ContextVar
+from functools import cache
 
 import aiohttp
 import httpx
-import yarl
+from httpx_aiohttp import AiohttpTransport
 
-# Common servers close an idle connection after five.
+from evalfarm_worker.outcomes import NoResult
+
+# Common servers close an idle connection after five seconds.
 _IDLE_SECONDS = 4
-_NOTHING_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
-_BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError)
+
+connection_reused: ContextVar[bool] = ContextVar("connection_reused", default=False)
+"""Whether this task's request went over a connection that had been kept open."""
 
 
-class ClosedUnanswered(httpx.RemoteProtocolError):
-    """A connection that had been kept open closed before any response came."""
-
-
-class Transport(httpx.AsyncBaseTransport):
-    """For one origin, on the running event loop. It honours only the `connect` timeout."""
-
-    def __init__(self, trust: ssl.SSLContext, proxy: str | None) -> None:
-        tracing = aiohttp.TraceConfig()
-        tracing.on_connection_reuseconn.append(_note_reuse)
-        self._proxy = proxy
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=trust),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            auto_decompress=False,
-            trace_configs=[tracing],
+def new_transport(url: httpx.URL) -> httpx.AsyncBaseTransport:
+    """Raises `NoResult` if the environment names a proxy or certificates that cannot be used."""
+    try:
+        address = proxy_for(url)
+        proxy = httpx.Proxy(address) if address else None
+        if proxy and proxy.url.scheme not in ("http", "https"):
+            raise NoResult("unreachable", "no_connection", "Only http:// and https:// proxies can be used.")
+        trust = _trust(url.scheme == "https")
+    except (ValueError, OSError, httpx.InvalidURL) as error:
+        # The error's own words may hold the proxy's password.
+        detail = (
+            f"The proxy or certificates that the environment names are unusable ({type(error).__name__})."
         )
-
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        connection = SimpleNamespace(reused=False)
-        try:
-            response = await self._session.request(
-                request.method,
-                yarl.URL(str(request.url), encoded=True),
-                headers=request.headers.multi_items(),
-                data=request.content,
-                allow_redirects=False,
-                proxy=self._proxy,
-                timeout=aiohttp.ClientTimeout(connect=request.extensions["timeout"]["connect"]),
-                trace_request_ctx=connection,
-            )
-        except _NOTHING_SENT as error:
-            raise httpx.ConnectError(_account(error)) from None
-        except _BROKEN as error:
-            kind = ClosedUnanswered if connection.reused else httpx.RemoteProtocolError
-            raise kind(_account(error)) from None
-        return httpx.Response(response.status, headers=response.raw_headers, stream=_Body(response))
-
-    async def aclose(self) -> None:
-        await self._session.close()
+        raise NoResult("unreachable", "no_connection", detail) from None
+    tracing = aiohttp.TraceConfig()
+    tracing.on_connection_reuseconn.append(_note_reuse)
+    session = aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=trust),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        trace_configs=[tracing],
+    )
+    return AiohttpTransport(verify=trust, proxy=proxy, client=session)
 
 
-class _Body(httpx.AsyncByteStream):
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
-        self._response = response
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        try:
-            while piece := await self._response.content.readany():
-                yield piece
-        except _BROKEN as error:
-            raise httpx.ReadError(_account(error)) from None
-
-    async def aclose(self) -> None:
-        self._response.release()
+async def _note_reuse(*_: object) -> None:
+    connection_reused.set(True)
 
 
-async def _note_reuse(session: aiohttp.ClientSession, trace: SimpleNamespace, _: object) -> None:
-    trace.trace_request_ctx.reused = True
+@cache
+def _trust(needed: bool) -> ssl.SSLContext:
+    """Reading the certificates takes as long as dozens of calls, so plain HTTP does without."""
+    return httpx.create_ssl_context() if needed else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
-def _account(error: Exception) -> str:
-    # A response's error names its whole address, and a proxy's address may hold a password.
-    if isinstance(error, aiohttp.ClientHttpProxyError):
-        return f"The proxy answered with HTTP {error.status}."
-    return error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
+def proxy_for(url: httpx.URL) -> str | None:
+    if _is_this_machine(url.host):
+        return None
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or urllib.request.proxy_bypass(url.netloc.decode()):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _is_this_machine(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return f".{host}".rstrip(".").endswith(".localhost")
+    address = getattr(address, "ipv4_mapped", None) or address
+    return address.is_loopback or address.is_unspecified

@@ -1,4 +1,4 @@
-"""Fits a conversation to what servers accept, and parts a reply from the reasoning before it."""
+"""Fits a conversation to what servers accept, and separates a reply from the reasoning before it."""
 
 from __future__ import annotations
 

@@ -1,0 +1,28 @@
+"""Finds the `Provider` for an API's name: a built-in one, or one that another package registers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+
+from evalfarm_core.model.apis import installed_provider
+from evalfarm_worker.outcomes import NoResult
+from evalfarm_worker.providers.anthropic import Anthropic
+from evalfarm_worker.providers.application import Application
+from evalfarm_worker.providers.openai import ChatCompletions
+from evalfarm_worker.providers.provider import Provider
+
+PROVIDERS: dict[str, Callable[[], Provider]] = {
+    "openai": ChatCompletions,
+    "anthropic": Anthropic,
+    "http": Application,
+}
+
+
+@cache
+def provider_for(api: str) -> Provider:
+    """Raises `NoResult` if the run names an API that is not installed on this worker."""
+    try:
+        return (PROVIDERS.get(api) or installed_provider(api))()
+    except ValueError as error:
+        raise NoResult("blocked", "unknown_model", f'On this worker, api = "{api}" {error}.') from None
