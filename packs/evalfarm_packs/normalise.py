@@ -19,7 +19,7 @@ _OPTIONAL = {"metadata", "script", "input", "messages", *_FLAGS}
 _CHOICES = {"split": SPLITS, "role": ("system", "user", "assistant")}
 
 
-def tidied(case: dict[str, Any]) -> dict[str, Any]:
+def normalised(case: dict[str, Any]) -> dict[str, Any]:
     case = _object(case)
     if "input" in case and "messages" not in case:
         given = _field("content", case.pop("input"))

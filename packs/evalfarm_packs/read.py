@@ -14,7 +14,7 @@ from evalfarm_core.io.validation_errors import Problems, explain
 from evalfarm_core.model.cases import Case
 from evalfarm_packs.formats import Row, read_rows
 from evalfarm_packs.formats.sheets import HEADER_NAMES, SheetCase, sheet_cases
-from evalfarm_packs.normalise import tidied
+from evalfarm_packs.normalise import normalised
 from evalfarm_packs.pack import Pack, PackBuilder
 
 _IN_A_CRITERION = re.compile(r"rubric\[([0-9]+)\]\.(.*)", re.DOTALL)
@@ -75,7 +75,7 @@ def validated(values: dict[str, Any]) -> Case:
         case = Case.model_validate(values)
     except ValidationError:
         try:
-            case = Case.model_validate(tidied(values))
+            case = Case.model_validate(normalised(values))
         except ValidationError as error:
             raise CaseProblems(*(_advised(line) for line in explain(error, Case))) from None
     if not case.messages[-1].content.strip():

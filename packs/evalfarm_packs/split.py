@@ -1,4 +1,4 @@
-"""Deals whole families out to the splits."""
+"""Assigns whole families to the splits."""
 
 from __future__ import annotations
 
@@ -20,13 +20,13 @@ EVEN_SHARES: Shares = dict.fromkeys(SPLITS, Fraction(1))
 
 
 @dataclass(frozen=True)
-class Dealt:
+class SplitResult:
     pack: Pack
     exposed: int
     """Families now in the holdout that the file had in another split."""
 
 
-def split_file(path: Path, *, seed: int, shares: Shares = EVEN_SHARES, keep: bool = False) -> Dealt:
+def split_file(path: Path, *, seed: int, shares: Shares = EVEN_SHARES, keep: bool = False) -> SplitResult:
     """The file's cases need no split yet. With `keep`, a family that has one stays in it."""
     problems = Problems()
     builder = PackBuilder(str(path), problems)
@@ -43,12 +43,12 @@ def split_file(path: Path, *, seed: int, shares: Shares = EVEN_SHARES, keep: boo
             before[case.family] = min(before[case.family], case.split, key=SPLITS.index)
         builder.add(case.model_copy(update={"split": "train"}), row.place)
     with builder.finish() as unsplit:
-        pack = deal(unsplit, seed=seed, shares=shares, fixed=before if keep else {})
+        pack = assign_splits(unsplit, seed=seed, shares=shares, fixed=before if keep else {})
     sealed = {case.family for case in pack.cases("holdout")}
-    return Dealt(pack, sum(before.get(family, "holdout") != "holdout" for family in sealed))
+    return SplitResult(pack, sum(before.get(family, "holdout") != "holdout" for family in sealed))
 
 
-def deal(unsplit: Pack, *, seed: int, shares: Shares, fixed: Mapping[str, Split]) -> Pack:
+def assign_splits(unsplit: Pack, *, seed: int, shares: Shares, fixed: Mapping[str, Split]) -> Pack:
     """`unsplit` has every case in train. Families that are copies of one another go together."""
     counts_as = survey(unsplit.cases()).merged["train"]
     groups = {counts_as.get(case.family, case.family) for case in unsplit.cases()}

@@ -61,6 +61,10 @@ def test_a_score_is_read_as_it_is_meant(cells):
         ({"score": "1", "at": "01/02/2026"}, "either number may be the month"),
         ({"score": "1", "at": "31/02/2026"}, "not a date"),
         ({"score": "1", "at": "46083"}, "not a date"),
+        ({"score": "1", "at": "March 2026"}, "not a date"),
+        ({"score": "1", "at": "1 2 2026"}, "not a date"),
+        ({"score": "1", "at": "2026-25-03"}, "not a date"),
+        ({"score": "1", "at": "2026-03-25 14:30 CST"}, "not a date"),
     ],
 )
 def test_what_is_not_certain_is_refused_with_its_cause(cells, cause):
@@ -78,6 +82,7 @@ def test_what_is_not_certain_is_refused_with_its_cause(cells, cause):
         "Wed, 25 Mar 2026 09:30:00 -0500",
         "March 25th, 2026 at 2:30pm",
         "1774449000000",
+        "25-Mar-26 15:30 GMT+1",
     ],
 )
 def test_a_date_is_read_as_it_is_meant(text):
@@ -88,6 +93,7 @@ def test_one_date_or_an_option_settles_the_order_of_the_rest():
     rows = [ResultRow(score="1", at=text) for text in ("01/02/2026", "25/02/2026")]
     assert next(meanings(rows, None, None)).at.month == 2
     assert meaning("month-first", score="1", at="01/02/2026").at.month == 1
+    assert "not a date when read month-first" in str(meaning("month-first", score="1", at="25/02/2026"))
 
 
 def test_the_same_records_count_once_in_whatever_file_they_come(workspace, gate):

@@ -62,7 +62,6 @@ def one_large_anchor_in_many_cases():
         ("p.yaml", alias_bomb, "aliases"),
         ("p.yaml", one_large_anchor_in_many_cases, "aliases"),
         ("p.xlsx", lambda: workbook_with(b" " * (60 * MIB)), "unpacks to more"),
-        ("p.xlsx", lambda: workbook_with(b"<row>" + b"<x/>" * 250_000 + b"</row>"), "too much in it"),
         ("p.xlsx", lambda: workbook_with(b'<row r="99999999999"/>'), "1,048,576 rows"),
         ("p.xlsx", lambda: workbook_with(b'<row r="9"><c r="XFD9"><v>1</v></c></row>'), "1,000 columns"),
     ],

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from evalfarm.commands.encoding import encoding_option
 from evalfarm.output.result import Output, json_option
 from evalfarm_core.errors import BadInput
 from evalfarm_core.io.text import decode_text, read_text
@@ -31,6 +32,7 @@ Outcome = transcripts.Report | BadInput
     metavar="NAME|FILE",
     help='"default", "target" (maps with a target and no bars), or a TOML file that changes one.',
 )
+@encoding_option
 @json_option
 def check_transcript(files: tuple[str, ...], profile_name: str) -> Output:
     """Check a Socratic tutor's transcript against its rules.

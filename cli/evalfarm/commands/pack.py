@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from evalfarm.commands import registry
+from evalfarm.commands.encoding import encoding_option, file_warnings
 from evalfarm.output.result import Output, json_option
 from evalfarm_packs.formats.names import TOOLS, Tool, format_of
 
@@ -33,7 +34,8 @@ def _shares(_context: click.Context, _option: click.Parameter, text: str) -> Sha
 
 
 def _from_file_to_file(command: Callable[..., Output]) -> Callable[..., Output]:
-    command = click.option("--force", is_flag=True, help="Replace TARGET if it exists.")(json_option(command))
+    command = encoding_option(json_option(command))
+    command = click.option("--force", is_flag=True, help="Replace TARGET if it exists.")(command)
     return click.argument("source", type=_FILE)(click.argument("target", type=_FILE)(command))
 
 
@@ -57,6 +59,7 @@ def pack() -> None:
 
 @pack.command()
 @click.argument("file", type=_FILE)
+@encoding_option
 @json_option
 def check(file: Path) -> Output:
     """Validate a pack, and say whether it can pass the gate."""
@@ -70,7 +73,7 @@ def check(file: Path) -> Output:
         terminal.line((f"{file} is a valid pack.", "bold green"))
         render_summary(summary, terminal)
 
-    return Output(summary, render)
+    return Output(_with_file_warnings(summary), render)
 
 
 @pack.command()
@@ -86,8 +89,9 @@ def convert(source: Path, target: Path, force: bool) -> Output:
     _require_target(target, force)
     with read_pack(source) as cases:
         write_pack(cases, target, force=force)
+    counts = {"cases": cases.count(), "families": cases.families()}
     return Output(
-        {"file": str(target), "digest": cases.digest, "cases": cases.count(), "families": cases.families()},
+        {"file": str(target), "digest": cases.digest, **counts, "warnings": file_warnings()},
         lambda terminal: terminal.line(f"Wrote {target}. It reads back as the same pack, {cases.digest}."),
     )
 
@@ -100,7 +104,7 @@ def convert(source: Path, target: Path, force: bool) -> Output:
 def import_(source: Path, target: Path, force: bool, tool: Tool | None, seed: int, shares: Shares) -> Output:
     """Make a pack of HealthBench, promptfoo or Inspect tests.
 
-    Says what did not carry over. Each row becomes a family, and the families are dealt to the splits.
+    Says what did not carry over. Each row becomes a family, and the families are assigned to splits.
     """
     from evalfarm_packs.importers.importer import import_file
 
@@ -134,12 +138,12 @@ def split(source: Path, target: Path, force: bool, seed: int, shares: Shares, ke
     from evalfarm_packs.split import split_file
 
     _require_target(target, force)
-    dealt = split_file(source, seed=seed, shares=shares, keep=keep)
+    result = split_file(source, seed=seed, shares=shares, keep=keep)
     exposed = (
-        f"Families moved into the holdout from another split: {dealt.exposed:,}. "
+        f"Families moved into the holdout from another split: {result.exposed:,}. "
         "If they have been run, they are no fair test; --keep leaves them where they were."
     )
-    return _written(dealt.pack, target, force, {"seed": seed}, warnings=[exposed] if dealt.exposed else [])
+    return _written(result.pack, target, force, {"seed": seed}, warnings=[exposed] if result.exposed else [])
 
 
 def _require_target(target: Path, force: bool) -> None:
@@ -172,7 +176,11 @@ def _written(
         for note in notes:
             terminal.line(note)
 
-    return Output({"file": str(target), **summary, **fields}, render)
+    return Output({"file": str(target), **_with_file_warnings(summary), **fields}, render)
+
+
+def _with_file_warnings(summary: dict[str, Any]) -> dict[str, Any]:
+    return summary | {"warnings": [*file_warnings(), *summary["warnings"]]}
 
 
 pack.add_command(registry.add)

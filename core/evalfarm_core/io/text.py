@@ -1,14 +1,15 @@
-"""Turns a user's file into text, however their editor or spreadsheet saved it."""
+"""Turns a user's file into text."""
 
 from __future__ import annotations
 
-import codecs
 import io
 import os
-import re
 import tempfile
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -17,37 +18,33 @@ from evalfarm_core.errors import BadInput, TooLarge
 MIB = 1 << 20
 MAX_TEXT_BYTES = 16 * MIB
 
-_SAVE_AS_UTF8 = "Save it as UTF-8 and try again."
-# The UTF-32 marks come first, since one of them begins with a UTF-16 mark.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-}
-_SIGNATURES = {
-    b"PK\x03\x04": "a zip archive or an Office document",
-    b"\xd0\xcf\x11\xe0": "an old or password-protected Office document",
-    b"\x1f\x8b": "compressed with gzip",
-    b"%PDF-": "a PDF",
-    b"{\\rtf": "rich text (RTF)",
-    b"PAR1": "a Parquet file",
-    b"\x89PNG": "an image",
-    b"\xff\xd8\xff": "an image",
-}
-# Not every UTF-8 sequence: German "ß“" and French "é »" in Windows-1252 happen to be valid ones.
-_UTF8_CHARACTER = re.compile(
-    rb"[\xc2-\xc5\xce-\xd1\xd7-\xd9][\x80-\xbf]|[\xe2\xef\xf0][\x80-\xbf]{2}|(?:[\xe0-\xed][\x80-\xbf]{2}){2}"
-)
-# Nearly any bytes decode as Windows-1252. These are what other code pages look like when they do.
-_NOT_WESTERN = re.compile(
-    "\ufffd"
-    "|[À-ÖØ-öø-ÿ]{4}"  # Cyrillic, Greek, Hebrew, Arabic
-    "|(?:[\u0080-ÿŒœŠšŽžŸƒˆ˜‚„†‡‰](?<![\xa0·×÷°±²³¼½¾«»])){5}"  # Chinese, Japanese, Korean
-    "|[a-z][ÐÑÒÓÕŽŠŸ]|(?<![A-Za-z])Ò[A-Za-z]"  # Mac Roman's dashes, quotes and accents
-    "|[A-Za-z][‚ƒ„†‡ˆ‰‹¤¢£¥³¹¿¡]{1,3}[a-z]"  # DOS and Central European letters
-)
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
+_ADVICE = "Save it as UTF-8 text, or name its encoding with --encoding."
+
+# One command reads files at many depths (a pack, the files that it names, a prompt), all in the same way.
+_encoding: ContextVar[str | None] = ContextVar("encoding", default=None)
+_on_warning: ContextVar[Callable[[str], None]] = ContextVar("on_warning", default=warnings.warn)
+
+
+@contextmanager
+def reading_files(encoding: str | None, on_warning: Callable[[str], None] | None = None) -> Iterator[None]:
+    """Within the block, a file that is not Unicode is read as `encoding`, and warnings go to `on_warning`.
+
+    Outside any block, such a file is read as Windows-1252, and warnings go to Python's `warnings`.
+    """
+    try:
+        "".encode(encoding or "utf-8")
+    except (LookupError, ValueError):
+        raise BadInput(f'There is no encoding "{encoding}". Give one such as cp1254 or shift_jis.') from None
+    with ExitStack() as stack:
+        stack.callback(_encoding.reset, _encoding.set(encoding or _encoding.get()))
+        stack.callback(_on_warning.reset, _on_warning.set(on_warning or _on_warning.get()))
+        yield
+
+
+def warn(message: str) -> None:
+    """Tell the user that a file was read, but perhaps not as they meant it."""
+    _on_warning.get()(message)
 
 
 def read_text(path: Path, *, limit: int = MAX_TEXT_BYTES) -> str:
@@ -57,7 +54,7 @@ def read_text(path: Path, *, limit: int = MAX_TEXT_BYTES) -> str:
 
 
 def decode_text(data: bytes, name: str) -> str:
-    """The text, without a byte-order mark and with LF line ends. Raises BadInput rather than guess."""
+    """The text, without a byte-order mark and with LF line ends."""
     return text_stream(io.BytesIO(data), name).read()
 
 
@@ -89,64 +86,40 @@ def size(count: int) -> str:
 
 def text_stream(source: IO[bytes], name: str) -> IO[str]:
     """Like `decode_text`, in constant memory. Reading the result cannot fail on a bad byte."""
-    head = source.read(4096)
-    mark = next((mark for mark in _MARKS if head.startswith(mark)), b"")
-    start = len(mark)
-    while mark and head.startswith(mark, start):
-        start += len(mark)
-    encoding = _MARKS[mark] if mark else _unmarked_encoding(head, name)
-    source.seek(start)
-    if line := _first_bad_line(source, encoding, name):
-        if mark or encoding != "utf-8":
-            raise BadInput(f"{name}, line {line}: this is not valid {encoding.upper()}. {_SAVE_AS_UTF8}")
-        _require_windows_1252(source, name, line)
-        encoding = "cp1252"
-    source.seek(start)
-    return io.TextIOWrapper(source, encoding, newline=None)
+    import chardet
+
+    # ASCII reads the same in every candidate, so the sample is the first block that has anything else.
+    head = source.read(MIB)
+    blocks = iter(partial(source.read, MIB), b"")
+    sample = next((block for block in blocks if not block.isascii()), head) if head.isascii() else head
+    found = chardet.detect(sample, include_encodings=[*_UNICODE, "cp1252"], max_bytes=MIB, compat_names=False)
+    encoding = found["encoding"] if found["encoding"] in _UNICODE else _encoding.get() or found["encoding"]
+    stream = io.TextIOWrapper(source, encoding or "utf-8", newline=None)
+    _require_text(stream, name, found["mime_type"])
+    if encoding == "cp1252" and not _encoding.get():
+        warn(f"{name} is not Unicode, so it was read as Windows-1252. If that is wrong, add --encoding.")
+    return stream
 
 
-def _unmarked_encoding(head: bytes, name: str) -> str:
-    for signature, what in _SIGNATURES.items():
-        if head.startswith(signature):
-            raise BadInput(f"{name} is {what}, not plain text. Save or unpack it as UTF-8 text.")
-    # Spaces, digits and line ends put a zero in every other byte of UTF-16, in any language.
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if max(even, odd) > max(4 * min(even, odd), len(head) // 20):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8"
-
-
-def _first_bad_line(source: IO[bytes], encoding: str, name: str) -> int | None:
-    decoder = codecs.getincrementaldecoder(encoding)()
+def _require_text(stream: io.TextIOWrapper, name: str, mime_type: str | None) -> None:
+    """Reads the stream through once, so that a bad byte is reported before any of the file is used."""
+    kind = (
+        ""
+        if mime_type in (None, "text/plain", "application/octet-stream")
+        else f" (it looks like {mime_type})"
+    )
+    stream.seek(0)
     line = 1
-    while True:
-        chunk = source.read(MIB)
-        try:
-            text = decoder.decode(chunk, final=not chunk)
-        except UnicodeDecodeError as error:
-            return line + error.object[: error.start].count(b"\n")
-        if "\0" in text:
-            raise _binary(name, line + text.count("\n", 0, text.index("\0")))
-        if not chunk:
-            return None
-        line += text.count("\n")
-
-
-def _require_windows_1252(source: IO[bytes], name: str, bad_line: int) -> None:
-    source.seek(0)
-    line = 1
-    while chunk := source.read(MIB) + source.readline(MIB):
-        if b"\0" in chunk:
-            raise _binary(name, line + chunk.count(b"\n", 0, chunk.index(0)))
-        text = chunk.decode("cp1252", "replace")
-        if found := _NOT_WESTERN.search(text) or _UTF8_CHARACTER.search(chunk):
-            line += chunk.count(b"\n", 0, found.start())
-            raise BadInput(
-                f"{name}: its encoding is unclear. Line {bad_line} is not UTF-8, "
-                f"and line {line} does not read as Windows-1252. {_SAVE_AS_UTF8}"
-            )
-        line += chunk.count(b"\n")
-
-
-def _binary(name: str, line: int) -> BadInput:
-    return BadInput(f"{name}, line {line}: a NUL byte, so this is not a text file. {_SAVE_AS_UTF8}")
+    try:
+        while text := stream.read(MIB):
+            if line == 1 and text.startswith("{\\rtf"):  # As TextEdit and WordPad save by default.
+                raise BadInput(f"{name} is rich text (RTF). Save it as plain text.")
+            before, nul, _ = text.partition("\0")
+            line += before.count("\n")
+            if nul:
+                raise BadInput(f"{name}, line {line}: a NUL byte, so this is not text{kind}. {_ADVICE}")
+    except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError):
+            line += error.object[: error.start].count(b"\n")
+        raise BadInput(f"{name}, line {line}: this is not valid {stream.encoding}{kind}. {_ADVICE}") from None
+    stream.seek(0)

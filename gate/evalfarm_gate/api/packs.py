@@ -1,6 +1,7 @@
 """Routes for packs and their holdouts. None of them gives a case back."""
 
 import tempfile
+import zipfile
 from datetime import datetime
 from pathlib import Path as FilePath
 from typing import Annotated
@@ -8,6 +9,8 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query, Request
 from starlette.concurrency import run_in_threadpool
 
+from evalfarm_core.errors import BadInput
+from evalfarm_core.io.text import reading_files
 from evalfarm_core.model.cases import Split
 from evalfarm_core.records import Digest, Record
 from evalfarm_gate.api.access import PROJECT_PREFIX, Admin, Reader, Runner
@@ -94,9 +97,15 @@ def show_holdouts(access: Reader, pack: Annotated[str | None, Query(max_length=2
 
 
 def _take_in(store: Store, path: FilePath) -> UploadedPack:
-    with read_pack(path, name="the pack") as pack:
+    # A small workbook can unpack to a great deal, so the client reads those and the gate never does.
+    if zipfile.is_zipfile(path):
+        raise BadInput("Send the pack as JSON Lines. `evalfarm pack convert` makes that of a workbook.")
+    warnings: list[str] = []
+    with reading_files(None, warnings.append), read_pack(path, name="the pack") as pack:
         stored = store_pack(store, pack)
-    return UploadedPack(digest=stored.digest, splits=_sizes(store, stored), warnings=list(stored.warnings))
+    return UploadedPack(
+        digest=stored.digest, splits=_sizes(store, stored), warnings=[*warnings, *stored.warnings]
+    )
 
 
 def _registered(store: Store, entry: Registration) -> RegisteredPack:

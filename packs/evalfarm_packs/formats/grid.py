@@ -59,7 +59,7 @@ def _named(cells: Sequence[str], names: Sequence[str]) -> dict[str, str]:
         name = names[column] if column < len(names) else ""
         if name and isinstance(text, ErrorCell):
             raise ValueError(
-                f"{label(name)}: holds the spreadsheet error {label(text)}. "
+                f"{label(name)}: holds {text}. "
                 "If it is meant as text, format the cell as Text and type it again."
             )
         if name:
@@ -73,7 +73,8 @@ def _named(cells: Sequence[str], names: Sequence[str]) -> dict[str, str]:
 
 
 def _trimmed(cell: str) -> str:
-    text = cell.strip().removeprefix("\ufeff")
+    """Without the spaces around it. A cell that has none keeps its class, such as `DateCell`."""
+    text = cell.strip()
     return cell if len(text) == len(cell) else text
 
 

@@ -1,4 +1,8 @@
-"""Streams the objects of JSON Lines, a JSON array, or an object that holds the array."""
+"""Streams the objects of JSON Lines, a JSON array, or an object that holds the array.
+
+The standard decoder parses every row. The code around it finds where each row starts, because a problem
+is reported by line, and streaming parsers such as ijson give no positions.
+"""
 
 from __future__ import annotations
 
@@ -21,15 +25,15 @@ from evalfarm_packs.formats.rows import (
 )
 
 _CHUNK = 1 << 18
-# What stands where the decoder stopped, and the habit behind it.
-_HABITS = {
+# The character at which the decoder stopped, and the usual mistake that puts it there.
+_MISTAKES = {
     "/#": "it allows no comments",
     "}]": "a comma or a value is out of place before a closing bracket",
     "'“”‘’„": "it needs straight double quotes",
     "\xa0": "there is a no-break space between values",
+    "\ufeff": "there is a byte-order mark here, as when files are joined; remove it",
 }
-# Files joined with `cat` have byte-order marks in the middle.
-_SPACE = re.compile(r"[\s\ufeff\x1a]*")
+_SPACE = re.compile(r"[\s\x1a]*")
 
 
 class Spelled(float):
@@ -61,7 +65,7 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=Spelled.of, p
 
 
 def parse_json(text: str) -> Any:
-    """One JSON value, held to the rules of a row. A ValueError says what is wrong without quoting it."""
+    """One JSON value, under the same rules as a row. A ValueError says what is wrong without quoting it."""
     try:
         # A line break typed inside a cell's quotes can only mean itself.
         value = json.loads(
@@ -95,7 +99,7 @@ def _describe(error: Exception, start: int) -> str:
     elif what.startswith("Invalid \\"):
         what = "a backslash must be written twice, as in \\\\frac"
     elif found := error.doc[error.pos : error.pos + 1]:
-        what = next((habit for marks, habit in _HABITS.items() if found in marks), what)
+        what = next((mistake for marks, mistake in _MISTAKES.items() if found in marks), what)
     below = error.doc.count("\n", start, error.pos)
     where = f"{below} line{'s' * (below > 1)} further down, " if below else ""
     return f"is not valid JSON: {what[0].lower()}{what[1:]} ({where}column {error.colno})."

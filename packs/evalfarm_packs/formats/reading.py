@@ -1,4 +1,4 @@
-"""Tells a file's format, and hands it to that format's reader."""
+"""Detects a file's format, and hands it to that format's reader."""
 
 from __future__ import annotations
 

@@ -33,7 +33,7 @@ class DateCell(str):
 
 
 class ErrorCell(str):
-    """A workbook's #NAME?, #REF! and the like."""
+    """Describes a workbook's cell that has no usable value, such as #REF!."""
 
 
 @dataclass(slots=True)
@@ -64,7 +64,7 @@ class Reading:
         return f"{self.name}, line {number}"
 
     def check_beside(self, place: str, key: str, value: Any) -> None:
-        """A title or version may stand beside the list of rows. More would be lost without a word."""
+        """Allow a title or version beside the list of rows. Refuse data, which would be silently ignored."""
         if key in self.under:
             self.problems.add(place, f'"{key}" must be one list, given once.')
         elif isinstance(value, list | dict) and key != "metadata" and not key.startswith(("x-", "_", ".")):

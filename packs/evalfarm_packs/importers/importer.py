@@ -22,7 +22,7 @@ from evalfarm_packs.importers.losses import Loss, Losses, Unusable
 from evalfarm_packs.importers.promptfoo import promptfoo_cases, promptfoo_tests
 from evalfarm_packs.pack import Pack, PackBuilder
 from evalfarm_packs.read import CaseProblems, validated
-from evalfarm_packs.split import EVEN_SHARES, Shares, deal
+from evalfarm_packs.split import EVEN_SHARES, Shares, assign_splits
 
 _MARKS: dict[Tool, str] = {
     "healthbench": "rubrics",
@@ -43,7 +43,7 @@ class Imported:
 def import_file(
     path: Path, *, tool: Tool | None = None, seed: int = 0, shares: Shares = EVEN_SHARES
 ) -> Imported:
-    """None of these tools has families or splits: each row is its own family, dealt out by the seed."""
+    """These tools have no families or splits. Each row is a family, and the seed assigns it a split."""
     problems, losses, skipped = Problems(), Losses(), 0
     builder, used = PackBuilder(str(path), problems), set[str]()
     rows = read_rows(path, required=(), known=(), problems=problems)
@@ -68,7 +68,9 @@ def import_file(
             problems.add(loss.first, loss.what)
         problems.stop(str(path), f"nothing in it could be imported from {tool}.")
     with builder.finish() as unsplit:
-        return Imported(deal(unsplit, seed=seed, shares=shares, fixed={}), tool, skipped, losses.listed())
+        return Imported(
+            assign_splits(unsplit, seed=seed, shares=shares, fixed={}), tool, skipped, losses.listed()
+        )
 
 
 def _tool_of(row: Row) -> Tool:

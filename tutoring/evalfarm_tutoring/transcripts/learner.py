@@ -7,7 +7,7 @@ from functools import cache
 
 from evalfarm_tutoring.transcripts.profile import Profile, any_of
 
-_MARKS = ".,;:!?…。！？\"'“”‘’`*_()[]~-–—\u200b\ufeff"
+_MARKS = ".,;:!?…。！？\"'“”‘’`*_()[]~-–—\u200b"
 _NEGATED = re.compile(
     r"(?:n['’]?t|\bnot|\bnever|\bno need)(?: (?:want|need|try|have|you|to|really|actually|think|i))* $",
     re.IGNORECASE,
@@ -63,4 +63,4 @@ def _commands(profile: Profile) -> dict[str, str]:
 @cache
 def _resume_prefix(profile: Profile) -> re.Pattern[str]:
     prefixes = any_of(phrase.rstrip(": ") for phrase in profile.commands["resume"])
-    return re.compile(rf"[\s\ufeff*`]*+(?:{prefixes})\s*+[:：]", re.IGNORECASE)
+    return re.compile(rf"[\s*`]*+(?:{prefixes})\s*+[:：]", re.IGNORECASE)

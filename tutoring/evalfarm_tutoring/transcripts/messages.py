@@ -20,7 +20,7 @@ _ROLES = {
 _TOOL_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking")
 _SHAPE = 'Give a JSON array, or JSON Lines, of {"role": "user", "content": "..."}.'
 # A transcript copied out of a chat or a ticket comes in a code fence.
-_BETWEEN_VALUES = re.compile(r"(?:[\s\ufeff\x1a]++|```[a-z]*+)*+")
+_BETWEEN_VALUES = re.compile(r"(?:[\s\x1a]++|```[a-z]*+)*+")
 
 
 class MessageLike(Protocol):

@@ -13,7 +13,7 @@ from evalfarm_tutoring.transcripts.profile import Profile
 UNASSESSED: Final = "?"
 Level = int | Literal["?"]
 
-_MARKUP = re.compile(r"\*\*|`|[\u200b\ufeff\ufe0f]")
+_MARKUP = re.compile(r"\*\*|`|[\u200b\ufe0f]")
 _GAP = re.compile(r"[\s|│┃║]{2,}+|[\t|│┃║]")
 _BULLETS = re.compile(r"(?:(?:[-*+–—]|#{1,6}|\d{1,2}[.)]|\[[ xX]\]) ++|[>•·◦▪‣●▶►→] *+)*+")
 _RULED = re.compile(r"[-=_*~+: ─-╿—–]{3,}+")

@@ -15,7 +15,7 @@ from evalfarm_tutoring.transcripts.states import differences
 
 _MOST_DETAILS = 10
 _LEAD_IN = 60
-_CLOSING = re.compile(r"(?:[\s\"'”’»›“)\]}>）」』*_~.\u200b\ufeff]|</\w{1,9}>|-{3,}+)*+")
+_CLOSING = re.compile(r"(?:[\s\"'”’»›“)\]}>）」』*_~.\u200b]|</\w{1,9}>|-{3,}+)*+")
 
 
 @dataclass(frozen=True)
