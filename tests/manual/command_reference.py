@@ -10,7 +10,7 @@ from evalfarm.main import root
 PAGE = Path(__file__).parents[2] / "docs" / "commands.md"
 MARK = "## Each command\n"
 SHARED = {"--json", "--config", "--url", "--project"}
-RUN_OPTIONS = {"--max-calls", "--max-cost", "--key", "--detach", "--junit", "--markdown"}
+RUN_OPTIONS = {"--max-calls", "--max-cost", "--key", "--detach", "--encoding", "--junit", "--markdown"}
 
 
 def commands(group=root, words=()):

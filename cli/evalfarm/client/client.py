@@ -57,11 +57,13 @@ class Client:
         key: str | None = None,
         max_calls: int | None = None,
         max_cost: float | None = None,
+        encoding: str | None = None,
     ) -> Run:
         """Start a run and return at once.
 
         `cases` is a pack's path or registered name, and `instructions` the candidate's text. Submitting
         the same again with the same `key` returns the first run.
+        `encoding` is that of a pack whose file is not Unicode.
         """
         return runs.submit(
             self._gate,
@@ -73,6 +75,7 @@ class Client:
             key=key,
             max_calls=max_calls,
             max_cost=max_cost,
+            encoding=encoding,
         )
 
     def run(self, run_id: str) -> Run:

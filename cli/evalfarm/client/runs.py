@@ -12,6 +12,7 @@ from typing import Any
 
 from evalfarm.client.http import SLOW, Connection, segment
 from evalfarm_core.errors import EvalfarmError, Unreachable
+from evalfarm_core.io.text import reading_files
 from evalfarm_gate.documents import RunDocument
 from evalfarm_gate.project.packs import NAME_PATTERN
 from evalfarm_packs.read import read_pack
@@ -38,10 +39,18 @@ def pack_name(gate: Connection, cases: Cases) -> str:
 
 
 def submit(
-    gate: Connection, kind: str, cases: Cases, *, key: str | None = None, **fields: Any
+    gate: Connection,
+    kind: str,
+    cases: Cases,
+    *,
+    key: str | None = None,
+    encoding: str | None = None,
+    **fields: Any,
 ) -> RunDocument:
     """Every submission has a key, so one whose answer is lost can be sent again without a second run."""
-    request = {"kind": kind, "pack": pack_name(gate, cases), "key": key or secrets.token_hex(16), **fields}
+    with reading_files(encoding):
+        pack = pack_name(gate, cases)
+    request = {"kind": kind, "pack": pack, "key": key or secrets.token_hex(16), **fields}
     return RunDocument.received(gate.send("POST", "runs", request, timeout=SLOW))
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from evalfarm.commands.encoding import encoding_option
 from evalfarm.commands.options import FILE
 from evalfarm.embedded.reach import farm_options, reach
 from evalfarm.output.result import Output, moment
@@ -47,6 +48,7 @@ def bench() -> Output | None:
 )
 @click.option("--dates", type=click.Choice(["day-first", "month-first"]), help="How to read 01/02/2026.")
 @click.option("--source", default="", metavar="NAME", help="Rows count as repeats only within one source.")
+@encoding_option
 @farm_options
 def import_results(file: Path, out_of: float | None, dates: str | None, source: str) -> Output:
     """Import quiz results and feedback from FILE: CSV, JSON Lines or xlsx.

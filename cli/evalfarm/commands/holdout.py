@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from evalfarm.commands.encoding import encoding_option
 from evalfarm.embedded.reach import farm_options, reach
 from evalfarm.output.result import Output, moment
 
@@ -22,6 +23,7 @@ def holdout() -> None:
 
 @holdout.command()
 @click.option("--cases", metavar="PACK", help="Ask about this pack. [default: every registered one]")
+@encoding_option
 @farm_options
 def status(cases: str | None) -> Output:
     """Show which holdouts are consumed, and whether a pack's can still be used. It consumes nothing."""

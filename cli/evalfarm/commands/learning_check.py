@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from evalfarm.commands.encoding import encoding_option
 from evalfarm.commands.options import FILE
 from evalfarm.embedded.reach import farm_options, reach
 from evalfarm.output.result import Output
@@ -85,6 +86,7 @@ def show(check_id: str) -> Output:
 @click.option(
     "--assistance", type=_ASSISTANCE, default="unknown", show_default=True, help="Did the learner have help?"
 )
+@encoding_option
 @farm_options
 def submit(check_id: str, stage: str, pairs: tuple[str, ...], answers: str | None, assistance: str) -> Output:
     """Submit a stage's answers. It is final; sending the same again is harmless.
@@ -138,6 +140,7 @@ def topics() -> Output:
 @learning_check.command("add-bank")
 @click.argument("file", type=FILE)
 @click.option("--topic", metavar="TOPIC", help="[default: the file's name without its ending]")
+@encoding_option
 @farm_options
 def add_bank(file: Path, topic: str | None) -> Output:
     """Add a topic's items from FILE, or replace them. For admins. Started checks keep their items.

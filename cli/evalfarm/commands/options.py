@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from evalfarm.commands.encoding import encoding_option
 from evalfarm.embedded.reach import F, farm_options
 
 FILE = click.Path(path_type=Path)
@@ -58,6 +59,7 @@ def run_options(command: F) -> F:
         cap_options,
         click.option("--key", "--idempotency-key", "key", metavar="TEXT", help=key),
         click.option("--detach", is_flag=True, help="Return as soon as the run is submitted."),
+        encoding_option,
         report_options,
         farm_options,
     )(command)

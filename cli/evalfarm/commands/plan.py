@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from evalfarm.commands.encoding import encoding_option
 from evalfarm.commands.options import FILE, cap_options, cases_option, drop_skills_option
 from evalfarm.embedded.reach import farm_options, reach
 from evalfarm.output.result import Output
@@ -43,6 +44,7 @@ def _a_gain(ctx: click.Context, option: click.Parameter, gain: float) -> float:
 # These change no estimate. They are taken so that `plan` can be put before any run's command line.
 @click.option("--key", "--idempotency-key", "--junit", "--markdown", hidden=True, expose_value=False)
 @click.option("--detach", is_flag=True, hidden=True, expose_value=False)
+@encoding_option
 @farm_options
 def plan(kind: str | None, cases: str, candidate: Path | None, revision: Path | None, **asked: Any) -> Output:
     """Estimate a run's calls, tokens, cost and duration, and the chance that each policy passes a true gain.

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from evalfarm.commands.encoding import encoding_option
 from evalfarm.commands.options import FILE
 from evalfarm.embedded.reach import farm_options, reach
 from evalfarm.output.result import Output, moment
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 @click.option(
     "--name", metavar="NAME", help="What --cases will call it. [default: the file's, less its ending]"
 )
+@encoding_option
 @farm_options
 def add(file: Path, name: str | None) -> Output:
     """Register a pack under a name, so that CI can use a holdout that it cannot read. For admins.

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from evalfarm.commands.encoding import encoding_option
 from evalfarm.commands.options import FILE
 from evalfarm.embedded.reach import farm_options, reach
 from evalfarm.output.result import Output, moment
@@ -30,6 +31,7 @@ def revision() -> None:
 
 @revision.command()
 @click.argument("file", type=FILE)
+@encoding_option
 @farm_options
 def init(file: Path) -> Output:
     """Make the instructions in FILE generation 0. Only while there is no active revision."""
@@ -93,6 +95,7 @@ def list_generations() -> Output:
 @revision.command()
 @click.argument("old", required=False)
 @click.argument("new", required=False)
+@encoding_option
 @farm_options
 def diff(old: str | None, new: str | None) -> Output:
     """Show how two revisions differ. Either may be a FILE of base instructions.
@@ -119,6 +122,7 @@ def diff(old: str | None, new: str | None) -> Output:
 @revision.command()
 @click.argument("target", metavar="[FILE | REVISION]", default="active")
 @click.option("--cases", metavar="PACK", help="Also look for text copied from this pack's rubrics.")
+@encoding_option
 @farm_options
 def lint(target: str, cases: str | None) -> Output:
     """Look for length, repeated or conflicting skills, and text copied from a rubric.

@@ -107,4 +107,4 @@ def _read() -> str:
         raise BadInput("The answers are not UTF-8 text. Nothing was submitted.") from None
     if not line:
         raise EOFError
-    return line.removeprefix("\ufeff").strip()
+    return line.strip()
