@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from evalfarm_core.api.base import Document
 from evalfarm_core.errors import Damaged
 from evalfarm_core.model.cases import Split
 from evalfarm_core.model.revisions import Revision
 from evalfarm_core.records import Digest
-from evalfarm_gate.documents import Document
 from evalfarm_gate.improve import knowledge
 from evalfarm_gate.learners.audit import check_learners
 from evalfarm_gate.project import ledger, pointer

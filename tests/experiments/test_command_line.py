@@ -9,7 +9,7 @@ import pytest
 
 from evalfarm.client import runs
 from evalfarm.client.http import Connection
-from evalfarm_gate.documents import RunDocument
+from evalfarm_core.api.runs import RunDocument
 from tests.support.packs import BETTER, SAME, make_cases
 
 

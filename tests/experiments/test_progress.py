@@ -3,7 +3,7 @@ import io
 from rich.console import Console
 
 from evalfarm.output import progress
-from evalfarm_gate.documents import ProgressDocument
+from evalfarm_core.api.runs import ProgressDocument
 
 
 def drawn(**fields):

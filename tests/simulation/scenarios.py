@@ -3,12 +3,12 @@
 from functools import partial
 from itertools import count
 
+from evalfarm_core.api.requests import RunRequest
 from evalfarm_core.errors import Refused
 from evalfarm_core.protocol.run_control import Caps
 from evalfarm_gate.project import pointer
 from evalfarm_gate.project.packs import store_pack
 from evalfarm_gate.runs import control, submission
-from evalfarm_gate.runs.requests import RunRequest
 from evalfarm_gate.verification import verify
 from tests.simulation.models import instructions, pack
 from tests.simulation.observer import UNDER_WAY

@@ -9,9 +9,10 @@ from typing import Literal, Self
 
 from evalfarm.client import runs
 from evalfarm.client.http import Connection, segment
+from evalfarm_core.api.learners import CheckDocument, SessionDocument
+from evalfarm_core.api.revisions import RevisionDocument
+from evalfarm_core.api.runs import RunDocument
 from evalfarm_core.errors import BadInput
-from evalfarm_gate.documents import RevisionDocument, RunDocument
-from evalfarm_gate.learners.documents import CheckDocument, SessionDocument
 from evalfarm_tutoring.learning.stages import Assistance, Stage
 
 LearningCheck = CheckDocument

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from evalfarm.client.http import SLOW, Connection, segment
+from evalfarm_core.api.requests import PACK_NAME_PATTERN
+from evalfarm_core.api.runs import RunDocument
 from evalfarm_core.errors import EvalfarmError, Unreachable
 from evalfarm_core.io.text import reading_files
-from evalfarm_gate.documents import RunDocument
-from evalfarm_gate.project.packs import NAME_PATTERN
 from evalfarm_packs.read import read_pack
 
 Cases = str | os.PathLike[str]
@@ -33,7 +33,7 @@ def upload_pack(gate: Connection, path: Path) -> dict[str, Any]:
 
 def pack_name(gate: Connection, cases: Cases) -> str:
     """What the gate calls the pack: a file is uploaded, and any other name is taken for a registered one."""
-    if isinstance(cases, str) and not os.path.isfile(cases) and re.fullmatch(NAME_PATTERN, cases):
+    if isinstance(cases, str) and not os.path.isfile(cases) and re.fullmatch(PACK_NAME_PATTERN, cases):
         return cases
     return str(upload_pack(gate, Path(cases))["digest"])
 

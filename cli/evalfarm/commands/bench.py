@@ -31,7 +31,7 @@ def bench() -> Output | None:
         return None
     from evalfarm.client.http import SLOW
     from evalfarm.output.bench import render_bench
-    from evalfarm_gate.learners.bench_document import BenchDocument
+    from evalfarm_core.api.bench import BenchDocument
 
     with reach() as farm:
         found = farm.gate.get("bench", timeout=SLOW)
@@ -120,7 +120,7 @@ def forget(import_id: str) -> Output:
 
 
 def _counts(entry: dict[str, Any]) -> str:
-    from evalfarm_gate.runs.phrases import count
+    from evalfarm_core.api.phrases import count
 
     return f"{count(entry['quiz_results'], 'quiz result')} and {count(entry['feedback'], 'feedback record')}"
 

@@ -16,9 +16,9 @@ from evalfarm.embedded.reach import Reached, reach_locally
 from evalfarm.output.result import Output, wants_json
 from evalfarm.output.run import render_run
 from evalfarm.output.terminal import Terminal
+from evalfarm_core.api.runs import RunDocument
 from evalfarm_core.errors import BadInput
 from evalfarm_core.settings.file import FILE_NAME, SettingsFile
-from evalfarm_gate.documents import RunDocument
 from evalfarm_simulator import Behaviour, Simulator, demo_files
 
 _INTRODUCTION = (

@@ -18,8 +18,9 @@ from evalfarm.output.progress import progress_display
 from evalfarm.output.result import Output
 from evalfarm.output.run import render_run
 from evalfarm.output.terminal import Terminal
+from evalfarm_core.api.base import Problem
+from evalfarm_core.api.runs import RunDocument
 from evalfarm_core.errors import NotFound, Unreachable
-from evalfarm_gate.documents import Problem, RunDocument
 
 _QUEUED = "another command on this store to end (under `evalfarm up`, runs share the farm)"
 

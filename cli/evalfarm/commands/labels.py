@@ -12,11 +12,10 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from evalfarm_core.api.requests import MAX_LABELS, Label
 from evalfarm_core.errors import BadInput, TooLarge
 from evalfarm_core.io.text import MIB, size
 from evalfarm_core.io.validation_errors import Problems, explain, label
-from evalfarm_gate.runs.requests import MAX_LABELS
-from evalfarm_gate.scoring.calibration import Label
 from evalfarm_packs.formats import Row, read_bool, read_rows
 from evalfarm_packs.formats.json_rows import parse_json
 from evalfarm_packs.formats.rows import DateCell, name_key

@@ -117,7 +117,7 @@ def submit(check_id: str, stage: str, pairs: tuple[str, ...], answers: str | Non
 def take(check_id: str, stage: str | None, assistance: str | None) -> Output:
     """Ask a stage's questions one by one, then submit. Ctrl-C or end of input part-way submits nothing."""
     from evalfarm.commands import taking
-    from evalfarm_gate.learners.documents import CheckDocument
+    from evalfarm_core.api.learners import CheckDocument
 
     with reach(writing=True) as farm:
         check = CheckDocument.received(_fetch(farm.gate, check_id))
@@ -204,6 +204,6 @@ def _submit(gate: Connection, check_id: str, stage: str, answers: Any, assistanc
 
 def _shown(found: Any, *, with_items: bool = True) -> Output:
     from evalfarm.output.learning import render_check
-    from evalfarm_gate.learners.documents import CheckDocument
+    from evalfarm_core.api.learners import CheckDocument
 
     return Output(found, partial(render_check, CheckDocument.received(found), with_items))

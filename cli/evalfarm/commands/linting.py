@@ -10,10 +10,10 @@ from evalfarm.client.http import SLOW
 from evalfarm.client.runs import pack_name
 from evalfarm.embedded.reach import chosen, reach
 from evalfarm.output.terminal import Terminal
+from evalfarm_core.api import phrases
 from evalfarm_core.io.text import read_text
 from evalfarm_core.model.revisions import MAX_BASE_CHARACTERS, Revision, base_text
 from evalfarm_gate.improve.lint import LintDocument, lint
-from evalfarm_gate.runs import phrases
 from evalfarm_packs.read import read_pack
 
 _REVISION = re.compile(r"(?i)active|[0-9]{1,7}|(sha256:)?[0-9a-f]{8,64}")

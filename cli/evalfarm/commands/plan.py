@@ -58,8 +58,8 @@ def plan(kind: str | None, cases: str, candidate: Path | None, revision: Path | 
     from evalfarm.client.http import SLOW
     from evalfarm.client.runs import pack_name
     from evalfarm.output.plan import render_plan
+    from evalfarm_core.api.plans import PlanDocument
     from evalfarm_core.io.text import read_text
-    from evalfarm_gate.planning.documents import PlanDocument
 
     if candidate and revision:
         raise click.UsageError("Give --candidate or --revision, not both.")

@@ -31,10 +31,10 @@ def add(file: Path, name: str | None) -> Output:
     A name that is taken moves to this pack.
     """
     from evalfarm.client.runs import upload_pack
-    from evalfarm_gate.project.packs import NAME_PATTERN
+    from evalfarm_core.api.requests import PACK_NAME_PATTERN
 
     name = name or file.stem
-    if not re.fullmatch(NAME_PATTERN, name):
+    if not re.fullmatch(PACK_NAME_PATTERN, name):
         raise BadInput(
             f'"{name[:80]}" cannot name a pack. Give --name up to 63 letters, digits, ".", "-" and "_".'
         )

@@ -15,7 +15,7 @@ from evalfarm_core.errors import BadInput
 
 if TYPE_CHECKING:
     from evalfarm.output.terminal import Piece, Terminal
-    from evalfarm_gate.documents import RunDocument
+    from evalfarm_core.api.runs import RunDocument
 
 run_argument = click.argument("run_id", metavar="ID")
 
@@ -34,7 +34,7 @@ runs.add_command(export)
 def list_runs(limit: int | None) -> Output:
     """List runs, newest first."""
     from evalfarm.output.run import status_of
-    from evalfarm_gate.documents import RunDocument
+    from evalfarm_core.api.runs import RunDocument
 
     with reach() as farm:
         found = [RunDocument.received(item) for item in farm.gate.items("runs", limit)]

@@ -41,7 +41,7 @@ def sweep(
 
 
 def _grid(temperature: Sequence[str], max_tokens: Sequence[str]) -> list[dict[str, float | None]]:
-    from evalfarm_gate.runs.requests import MAX_VARIANTS
+    from evalfarm_core.api.requests import MAX_VARIANTS
 
     if not temperature and not max_tokens:
         raise BadInput("A sweep needs values to try, as in --temperature 0,0.7 --max-tokens 256,1024.")

@@ -5,9 +5,9 @@ from __future__ import annotations
 import sys
 
 from evalfarm.output.terminal import Terminal
+from evalfarm_core.api.learners import CheckDocument, ItemDocument, StageDocument
 from evalfarm_core.errors import BadInput, EvalfarmError, Refused
 from evalfarm_gate.learners.checks import not_due
-from evalfarm_gate.learners.documents import CheckDocument, ItemDocument, StageDocument
 from evalfarm_tutoring.learning.bank import MAX_ANSWER_CHARACTERS
 from evalfarm_tutoring.learning.grading import stated_number
 

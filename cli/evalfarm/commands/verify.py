@@ -21,7 +21,7 @@ def verify() -> Output:
     Exit 1 names what is damaged. It calls no model.
     """
     from evalfarm.client.http import SLOW
-    from evalfarm_gate.runs.phrases import count
+    from evalfarm_core.api.phrases import count
 
     with reach() as farm:
         found = farm.gate.get("verification", timeout=SLOW)

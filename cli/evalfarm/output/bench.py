@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from evalfarm.output.learning import spelled
 from evalfarm.output.terminal import Terminal
+from evalfarm_core.api.bench import BenchDocument, Outcome, RevisionEvidence
+from evalfarm_core.api.phrases import count
 from evalfarm_core.records import short
-from evalfarm_gate.learners.bench_document import BenchDocument, Outcome, RevisionEvidence
-from evalfarm_gate.runs.phrases import count
 
 
 def render_bench(bench: BenchDocument, terminal: Terminal) -> None:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from evalfarm.output.terminal import Terminal
-from evalfarm_gate.documents import CalibrationDocument
-from evalfarm_gate.policy.agreement import Agreement, Estimate
-from evalfarm_gate.runs import phrases
+from evalfarm_core.api import phrases
+from evalfarm_core.api.runs import Agreement, CalibrationDocument, Estimate
 
 _DISAGREEMENTS = 5
 _EXCERPT = 200

@@ -14,8 +14,8 @@ import click
 from evalfarm.output.junit import junit_of_error, junit_of_run
 from evalfarm.output.markdown import markdown_of_error, markdown_of_run
 from evalfarm.output.terminal import Terminal
+from evalfarm_core.api.runs import RunDocument
 from evalfarm_core.errors import BadInput, EvalfarmError
-from evalfarm_gate.documents import RunDocument
 
 _UNFINISHED = EvalfarmError("The command was stopped before the run ended.", code="interrupted")
 

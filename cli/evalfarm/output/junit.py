@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from evalfarm_core.api import phrases
+from evalfarm_core.api.runs import RunDocument, SplitDocument
 from evalfarm_core.errors import EvalfarmError
 from evalfarm_core.io.escape import printable
-from evalfarm_gate.documents import RunDocument, SplitDocument
-from evalfarm_gate.runs import phrases
 
 _INVALIDATING = ("missing_evidence", "model_changed")
 

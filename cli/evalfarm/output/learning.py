@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from evalfarm.output.terminal import Piece, Terminal
+from evalfarm_core.api.learners import CheckDocument, Figure, StageDocument
 from evalfarm_core.records import short
-from evalfarm_gate.learners.documents import CheckDocument, Figure, StageDocument
 from evalfarm_tutoring.learning.stages import FOLLOWS, STAGES
 
 _WAITS = {"immediate": "after", "delayed": "a day after", "transfer": "a week after"}

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from evalfarm_core.api import phrases
+from evalfarm_core.api.runs import Incomplete, RunDocument, SplitDocument
 from evalfarm_core.errors import EvalfarmError
 from evalfarm_core.io.escape import printable
 from evalfarm_core.records import short
-from evalfarm_gate.documents import Incomplete, RunDocument, SplitDocument
-from evalfarm_gate.runs import phrases
 
 _ICONS = {0: "✅", 1: "❌", 4: "⛔"}
 _MARKS = {True: "✅", False: "❌", None: "➖"}

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from evalfarm.output.terminal import Piece, Terminal
+from evalfarm_core.api import phrases
+from evalfarm_core.api.plans import Amounts, PlanDocument
 from evalfarm_core.records import short
 from evalfarm_core.settings.schema import Policy
-from evalfarm_gate.planning.documents import Amounts, PlanDocument
-from evalfarm_gate.runs import phrases
 
 
 def render_plan(plan: PlanDocument, terminal: Terminal) -> None:

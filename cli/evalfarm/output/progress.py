@@ -14,9 +14,9 @@ from rich.table import Table
 from rich.text import Text
 
 from evalfarm.output.terminal import Terminal
+from evalfarm_core.api import phrases
+from evalfarm_core.api.runs import ProgressDocument
 from evalfarm_core.io.escape import printable
-from evalfarm_gate.documents import ProgressDocument
-from evalfarm_gate.runs import phrases
 
 _FIRST_LINE_SECONDS = 3
 _LINE_SECONDS = 10

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from evalfarm.output.calibration import render_calibration
 from evalfarm.output.terminal import Piece, Terminal
+from evalfarm_core.api import phrases
+from evalfarm_core.api.runs import Incomplete, ProposalDocument, RunDocument, SplitDocument
 from evalfarm_core.records import short
-from evalfarm_gate.documents import Incomplete, ProposalDocument, RunDocument, SplitDocument
-from evalfarm_gate.runs import phrases
 
 _STYLES = {"accepted": "green", "completed": "green", "rejected": "red", "refused": "red", "running": "cyan"}
 _MARKS: dict[bool | None, Piece] = {True: ("pass", "green"), False: ("FAIL", "bold red"), None: ("-", "dim")}

@@ -10,9 +10,9 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
+from evalfarm_core.api.base import ErrorDocument
 from evalfarm_core.errors import BadInput, EvalfarmError, NotFound, TooLarge
 from evalfarm_core.io.validation_errors import advice, label
-from evalfarm_gate.documents import ErrorDocument
 from evalfarm_gate.pages.rendering import page, wants_page
 
 _MEANINGS = {

@@ -9,16 +9,16 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query, Request
 from starlette.concurrency import run_in_threadpool
 
+from evalfarm_core.api.base import Document, Page
+from evalfarm_core.api.requests import PACK_NAME_PATTERN
 from evalfarm_core.errors import BadInput
 from evalfarm_core.io.text import reading_files
 from evalfarm_core.model.cases import Split
 from evalfarm_core.records import Digest, Record
 from evalfarm_gate.api.access import PROJECT_PREFIX, Admin, Reader, Runner
 from evalfarm_gate.api.paging import Paging
-from evalfarm_gate.documents import Document, Page
 from evalfarm_gate.project.holdouts import HoldoutStatus, holdout_status
 from evalfarm_gate.project.packs import (
-    NAME_PATTERN,
     Registration,
     StoredPack,
     StoredSplit,
@@ -75,7 +75,7 @@ async def upload_pack(access: Runner, request: Request) -> UploadedPack:
 
 @router.put("/registered-packs/{name}")
 def register_pack(
-    access: Admin, name: Annotated[str, Path(pattern=NAME_PATTERN)], choice: PackChoice
+    access: Admin, name: Annotated[str, Path(pattern=PACK_NAME_PATTERN)], choice: PackChoice
 ) -> RegisteredPack:
     """Give an uploaded pack a name, by which a token can promote on a holdout that it cannot read."""
     pack = find_pack(access.project.store, choice.digest)

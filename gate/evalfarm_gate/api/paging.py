@@ -7,7 +7,7 @@ from typing import Annotated, TypeVar
 
 from fastapi import Depends, Query
 
-from evalfarm_gate.documents import Page
+from evalfarm_core.api.base import Page
 from evalfarm_storage.prefetch import prefetched
 
 T = TypeVar("T")

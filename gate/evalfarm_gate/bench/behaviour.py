@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from statistics import fmean
 from typing import NamedTuple
 
+from evalfarm_core.api.bench import BehaviourSummary, RunScore
+from evalfarm_core.api.runs import RunDocument
 from evalfarm_core.model.cases import Split
 from evalfarm_core.model.roles import ExecutionKind
 from evalfarm_core.records import canonical_bytes
-from evalfarm_gate.documents import RunDocument
-from evalfarm_gate.learners.bench_document import BehaviourSummary, RunScore
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.runs.state import Run, load_run, run_ids
 from evalfarm_gate.runs.view import run_document

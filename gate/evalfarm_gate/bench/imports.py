@@ -11,10 +11,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
+from evalfarm_core.api.learners import ImportDocument
 from evalfarm_core.errors import BadInput, NotFound
 from evalfarm_core.io.validation_errors import Problems, label
 from evalfarm_core.records import Digest, Record, Stored, canonical_json, digest_of
-from evalfarm_gate.learners.documents import ImportDocument
 from evalfarm_gate.learners.sessions import Session, find_session
 from evalfarm_gate.project import pointer
 from evalfarm_gate.project.context import Project

@@ -9,12 +9,12 @@ from fractions import Fraction
 from statistics import fmean, mean
 from typing import TypeVar, get_args
 
+from evalfarm_core.api import bench as told
+from evalfarm_core.api.learners import figure
 from evalfarm_core.model.roles import ExecutionKind
 from evalfarm_gate.bench.behaviour import behaviour
 from evalfarm_gate.bench.imports import Observation, imports, observations
-from evalfarm_gate.learners import bench_document as told
 from evalfarm_gate.learners.checks import Check, check_ids, load_checks
-from evalfarm_gate.learners.documents import figure
 from evalfarm_gate.project import pointer
 from evalfarm_gate.project.context import Project
 from evalfarm_tutoring.learning import stages

@@ -7,7 +7,7 @@ from typing import Literal
 
 from starlette.responses import StreamingResponse
 
-from evalfarm_gate.documents import RunDocument
+from evalfarm_core.api.runs import RunDocument
 from evalfarm_gate.exports.episodes import open_draws
 from evalfarm_gate.exports.json_lines import as_json_lines
 from evalfarm_gate.exports.spreadsheet import as_csv

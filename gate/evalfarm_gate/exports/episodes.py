@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
+from evalfarm_core.api.base import Document
 from evalfarm_core.model.cases import SPLITS, Case, Split
 from evalfarm_core.model.conversations import Conversation
 from evalfarm_core.model.results import Flag
-from evalfarm_gate.documents import Document
 from evalfarm_gate.exports.unscored import draws_so_far
 from evalfarm_gate.project import sealing
 from evalfarm_gate.runs.state import Run

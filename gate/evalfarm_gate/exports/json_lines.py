@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 
-from evalfarm_gate.documents import RunDocument
+from evalfarm_core.api.runs import RunDocument
 from evalfarm_gate.exports.episodes import open_episodes
 from evalfarm_gate.runs.state import Run
 

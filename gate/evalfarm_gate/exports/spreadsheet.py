@@ -8,10 +8,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from evalfarm_core.api import phrases
+from evalfarm_core.api.runs import RunDocument
 from evalfarm_core.io.escape import printable
-from evalfarm_gate.documents import RunDocument
 from evalfarm_gate.exports.episodes import EpisodeDocument, open_episodes
-from evalfarm_gate.runs import phrases
 from evalfarm_gate.runs.state import Run
 from evalfarm_packs.formats.cells import MAX_CELL
 

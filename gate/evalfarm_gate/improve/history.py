@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from datetime import datetime
 
+from evalfarm_core.api.base import Document
 from evalfarm_core.model.failure_codes import describe
 from evalfarm_core.model.revisions import Skill
 from evalfarm_core.records import Digest
-from evalfarm_gate.documents import Document
 from evalfarm_gate.improve import knowledge
 from evalfarm_gate.improve.advice import AdviceReport
 from evalfarm_gate.project.context import Project

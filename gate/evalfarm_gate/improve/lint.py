@@ -8,6 +8,7 @@ from functools import lru_cache
 from itertools import chain
 from typing import Literal
 
+from evalfarm_core.api.base import Document
 from evalfarm_core.model.cases import Case
 from evalfarm_core.model.revisions import (
     MAX_ALL_SKILLS_CHARACTERS,
@@ -16,7 +17,6 @@ from evalfarm_core.model.revisions import (
     MAX_SKILLS,
     Revision,
 )
-from evalfarm_gate.documents import Document
 from evalfarm_gate.improve.wording import Command, command, is_filler, sentences, words
 
 LintRule = Literal["bounds", "length", "repeated", "conflicting", "copied-rubric"]

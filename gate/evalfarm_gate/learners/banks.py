@@ -6,9 +6,9 @@ import secrets
 from collections.abc import Sequence
 from typing import Literal
 
+from evalfarm_core.api.learners import TopicDocument
 from evalfarm_core.errors import NotFound, did_you_mean
 from evalfarm_core.records import Digest, Stored, canonical_bytes, digest_of
-from evalfarm_gate.learners.documents import TopicDocument
 from evalfarm_storage.store import Store
 from evalfarm_tutoring.learning.bank import BUILT_IN, Bank, Question, built_in, make_bank, remarks, topic_name
 

@@ -9,11 +9,11 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, StringConstraints
 
+from evalfarm_core.api.learners import CheckDocument, ItemDocument, StageDocument, figure
 from evalfarm_core.errors import BadInput, NotFound, Refused
 from evalfarm_core.io.validation_errors import label
 from evalfarm_core.records import Digest, Record, Stored
 from evalfarm_gate.learners.banks import current_bank
-from evalfarm_gate.learners.documents import CheckDocument, ItemDocument, StageDocument, figure
 from evalfarm_gate.learners.opening import StartRequest, find, open_once
 from evalfarm_gate.learners.sessions import load_session
 from evalfarm_gate.project import pointer

@@ -5,10 +5,10 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Literal
 
+from evalfarm_core.api.learners import SessionDocument
 from evalfarm_core.errors import NotFound
 from evalfarm_core.model.revisions import Revision
 from evalfarm_core.records import Digest, Stored
-from evalfarm_gate.learners.documents import SessionDocument
 from evalfarm_gate.learners.opening import StartRequest, find, open_once
 from evalfarm_gate.project import pointer
 from evalfarm_gate.project.context import Project

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from evalfarm_gate.documents import SplitDocument
+from evalfarm_core.api.runs import SplitDocument
 from evalfarm_gate.policy import FamilyResult
 from evalfarm_gate.scoring.families import Families
 

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse
 
+from evalfarm_core.api import phrases
 from evalfarm_core.io.escape import printable
 from evalfarm_core.records import short
-from evalfarm_gate.runs import phrases
 
 if TYPE_CHECKING:
     from jinja2 import Environment

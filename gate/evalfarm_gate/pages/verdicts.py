@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from evalfarm_gate.documents import RunDocument
+from evalfarm_core.api.runs import RunDocument
 from evalfarm_gate.pages.diffs import diff_of
 from evalfarm_gate.pages.plots import gain_plot
 from evalfarm_gate.project import sealing

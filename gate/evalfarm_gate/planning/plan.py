@@ -6,16 +6,8 @@ import math
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 
-from evalfarm_core.model.cases import Split
-from evalfarm_core.model.episodes import ASSUMPTIONS
-from evalfarm_core.model.revisions import Revision
-from evalfarm_core.model.roles import ROLES, Role
-from evalfarm_core.prompts.requests import utf8_length
-from evalfarm_core.settings.schema import Policy
-from evalfarm_gate.documents import Problem
-from evalfarm_gate.improve import briefing, cooldown
-from evalfarm_gate.planning import workload
-from evalfarm_gate.planning.documents import (
+from evalfarm_core.api.base import Problem
+from evalfarm_core.api.plans import (
     Amounts,
     PlanDocument,
     PlannedKind,
@@ -23,6 +15,14 @@ from evalfarm_gate.planning.documents import (
     PlannedStage,
     PlanRequest,
 )
+from evalfarm_core.model.cases import Split
+from evalfarm_core.model.episodes import ASSUMPTIONS
+from evalfarm_core.model.revisions import Revision
+from evalfarm_core.model.roles import ROLES, Role
+from evalfarm_core.prompts.requests import utf8_length
+from evalfarm_core.settings.schema import Policy
+from evalfarm_gate.improve import briefing, cooldown
+from evalfarm_gate.planning import workload
 from evalfarm_gate.planning.rates import Rates
 from evalfarm_gate.planning.refusals import models_so_far, refusals_of, require_fresh_holdout
 from evalfarm_gate.planning.workload import Calls, Stage, together

@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from evalfarm_core.api.plans import Amounts
 from evalfarm_core.model.roles import Model, Role
 from evalfarm_core.settings.schema import Settings
-from evalfarm_gate.planning.documents import Amounts
 from evalfarm_gate.planning.workload import Call, Calls, Models
 
 LIMITS = ("requests_per_minute", "tokens_per_minute", "output_tokens_per_minute")

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 
+from evalfarm_core.api.base import Problem
 from evalfarm_core.errors import BadInput, Refused
 from evalfarm_core.model.roles import Model, Role
 from evalfarm_core.settings.schema import PLACEHOLDER_MODEL, Settings
-from evalfarm_gate.documents import Problem
 from evalfarm_gate.project import ledger
 from evalfarm_gate.project.packs import StoredPack, split_of
 from evalfarm_storage.store import Store

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from datetime import datetime
 
-from evalfarm_gate.documents import Document
+from evalfarm_core.api.base import Document
 from evalfarm_gate.project import ledger
 from evalfarm_gate.project.packs import StoredPack, StoredSplit, find_pack, registrations
 from evalfarm_storage.store import Store

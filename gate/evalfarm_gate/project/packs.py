@@ -17,8 +17,6 @@ from evalfarm_packs.pack import Pack
 from evalfarm_storage.prefetch import prefetched
 from evalfarm_storage.store import Store
 
-NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$"
-
 _CHUNK_ITEMS = 200
 _CHUNK_BYTES = 512 * 1024
 _REGISTRY = "registered-packs"

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from difflib import unified_diff
 
+from evalfarm_core.api.revisions import GenerationDocument, RevisionDocument
 from evalfarm_core.model.revisions import Revision
 from evalfarm_core.records import Digest, short
-from evalfarm_gate.documents import GenerationDocument, RevisionDocument
 from evalfarm_gate.project import pointer
 from evalfarm_storage.store import Store
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from evalfarm_core.api.requests import RunRequest, Variant
 from evalfarm_core.errors import BadInput
 from evalfarm_core.model.cases import Split
 from evalfarm_core.model.orders import Arm
@@ -13,7 +14,6 @@ from evalfarm_gate.project import pointer
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.project.packs import StoredPack, split_of
 from evalfarm_gate.runs.kinds import required
-from evalfarm_gate.runs.requests import RunRequest, Variant
 from evalfarm_gate.runs.state import Kind, Spec
 from evalfarm_gate.scoring.calibration import store_labels
 from evalfarm_storage.store import Store

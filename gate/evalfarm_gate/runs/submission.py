@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
+from evalfarm_core.api.requests import RunRequest
 from evalfarm_core.errors import BadInput, EvalfarmError, Unreachable
 from evalfarm_core.protocol.run_control import Caps
 from evalfarm_core.records import Digest, Stored, canonical_bytes, digest_of
@@ -13,7 +14,6 @@ from evalfarm_gate.project.context import Project
 from evalfarm_gate.project.names import note_project
 from evalfarm_gate.project.packs import StoredPack
 from evalfarm_gate.runs.control import post, require_enforceable
-from evalfarm_gate.runs.requests import RunRequest
 from evalfarm_gate.runs.spec import freeze
 from evalfarm_gate.runs.state import ACTIVATING, Run, Spec, State, find_run, load_run
 from evalfarm_storage.open_runs import run_ref

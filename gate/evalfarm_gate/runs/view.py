@@ -4,14 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from evalfarm_core.model.cases import SPLITS, Split
-from evalfarm_core.model.failure_codes import describe
-from evalfarm_core.model.roles import ExecutionKind, execution_of
-from evalfarm_core.protocol.run_control import Progress, total
-from evalfarm_gate.documents import (
+from evalfarm_core.api.base import Problem
+from evalfarm_core.api.runs import (
     CalibrationDocument,
     MissingCause,
-    Problem,
     ProgressDocument,
     ProposalDocument,
     RuleDocument,
@@ -19,6 +15,10 @@ from evalfarm_gate.documents import (
     SplitDocument,
     Usage,
 )
+from evalfarm_core.model.cases import SPLITS, Split
+from evalfarm_core.model.failure_codes import describe
+from evalfarm_core.model.roles import ExecutionKind, execution_of
+from evalfarm_core.protocol.run_control import Progress, total
 from evalfarm_gate.improve.advice import AdviceReport
 from evalfarm_gate.project import sealing
 from evalfarm_gate.runs.control import is_repairable

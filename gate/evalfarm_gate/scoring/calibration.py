@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import Field, StrictBool, StringConstraints
-
+from evalfarm_core.api.requests import Label
 from evalfarm_core.errors import BadInput
-from evalfarm_core.model.cases import Case, Name
+from evalfarm_core.model.cases import Case
 from evalfarm_core.model.orders import Part, RecordedReply, ReplyChunk
 from evalfarm_core.model.results import Judgment
 from evalfarm_core.records import Record, Stored, canonical_bytes
@@ -24,15 +23,6 @@ from evalfarm_storage.store import Store
 _WORST_KEPT = 10
 _CRITERIA_KEPT = 100
 _TEXT_CHARACTERS = 1_000
-
-
-class Label(Record):
-    """One recorded reply, and whether people found that it meets each criterion."""
-
-    case_id: Name
-    source: Annotated[str, StringConstraints(max_length=256)] = ""
-    response: Annotated[str, StringConstraints(max_length=1_000_000)]
-    labels: Annotated[dict[Name, StrictBool], Field(min_length=1)]
 
 
 class _Labelled(Record):

@@ -1,70 +1,40 @@
-"""The JSON that the API and `--json` give for runs and revisions. Fields are only ever added."""
+"""The JSON that the API and `--json` give for runs."""
 
 from __future__ import annotations
 
 from datetime import datetime
-from typing import Any, Generic, Literal, Self, TypeVar
+from typing import Literal
 
-from pydantic import ConfigDict, Field, ValidationError
-
-from evalfarm_core.errors import EvalfarmError
-from evalfarm_core.io.escape import one_line
+from evalfarm_core.api.base import Document, Nested, Problem, when_set
+from evalfarm_core.api.revisions import Skill
 from evalfarm_core.model.cases import Split
-from evalfarm_core.model.revisions import Skill
+from evalfarm_core.model.results import Flag
 from evalfarm_core.model.roles import ExecutionKind, Role
-from evalfarm_core.protocol.run_control import Caps, PoolUse, Spend
-from evalfarm_core.records import Record
 from evalfarm_core.settings.schema import Policy
-from evalfarm_gate.policy import FamilyResult
-from evalfarm_gate.policy.agreement import Agreement
-from evalfarm_gate.project.pointer import Cause
-from evalfarm_gate.runs.state import Kind, StageName, Status
-from evalfarm_gate.scoring.calibration import Disagreement
-from evalfarm_gate.scoring.reports import ArmReport, CriterionReport, FamilyScore, MissingEpisode
 
-T = TypeVar("T")
-
-
-def when_set() -> Any:
-    """For a field that is left out of the JSON, not null, when it does not apply."""
-    return Field(default=None, exclude_if=lambda value: value is None)
-
-
-class Document(Record):
-    model_config = ConfigDict(extra="ignore")
-
-    @classmethod
-    def model_validate(cls, obj: Any, **options: Any) -> Self:
-        """A client must read what a later gate says, even inside a record that is strict when stored."""
-        return super().model_validate(obj, **{"extra": "ignore", **options})
-
-    @classmethod
-    def received(cls, value: Any) -> Self:
-        """A gate's answer, which may hold a kind or a status that came after this release."""
-        try:
-            return cls.model_validate(value)
-        except ValidationError as error:
-            place = one_line(".".join(map(str, error.errors()[0]["loc"])))
-            raise EvalfarmError(
-                f'This release of evalfarm cannot read "{place}" in the gate\'s answer. '
-                "Install the release that the gate runs.",
-                code="release_mismatch",
-            ) from None
+Kind = Literal["teaching-bench", "compare", "promote", "auto-improve", "sweep", "calibrate"]
+Status = Literal["running", "paused", "cancelled", "refused", "completed", "accepted", "rejected", "invalid"]
+StageName = Literal[
+    "train",
+    "maintain",
+    "propose",
+    "validation",
+    "validation-confirmation",
+    "holdout",
+    "holdout-confirmation",
+    "calibration",
+]
 
 
-class Page(Document, Generic[T]):
-    items: list[T]
-    next: str | None
-    """Pass it as `cursor` for the page after this one."""
-
-
-class Problem(Document):
+class MissingEpisode(Nested):
+    case_id: str
+    arm: str
+    repeat: int
     code: str
-    message: str
-
-
-class ErrorDocument(Document):
-    error: Problem
+    role: Role | None
+    detail: str
+    """What the provider said, or what was wrong with its reply."""
+    reply: str = ""
 
 
 class MissingCause(Document):
@@ -90,6 +60,41 @@ class Incomplete(Document):
     missing_causes: list[MissingCause]
     missing_episodes: list[MissingEpisode]
     """The first 50; none for a sealed holdout."""
+
+
+class ArmReport(Nested):
+    name: str
+    score: float | None
+    attempts: int
+    failed_attempts: dict[str, int]
+    flags: dict[Flag, int]
+    """Episodes in which the actor refused, was cut off or filtered, or said nothing."""
+
+
+class CriterionReport(Nested):
+    id: str
+    description: str = ""
+    """Its first 200 characters. Empty where cases describe this id in different words."""
+    judged: int
+    """Episodes on each arm."""
+    passed: tuple[int, ...]
+    """By arm."""
+
+
+class FamilyScore(Nested):
+    family: str
+    score: float
+
+
+class FamilyResult(Nested):
+    family: str
+    episodes: int
+    """On both arms together, not counting those that confirm a loss."""
+    incumbent_score: float
+    candidate_score: float
+    delta: float
+    confirmed_loss: bool | None
+    """Null unless the family was run again."""
 
 
 class SplitDocument(Incomplete):
@@ -128,12 +133,64 @@ class ProposalDocument(Incomplete):
     skill: Skill | None
 
 
+class Estimate(Nested):
+    """A figure and its 95% interval. Each is None where the labels leave it undefined."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+
+
+class Agreement(Nested):
+    n: int
+    agreement: Estimate
+    kappa: Estimate
+    """Cohen's."""
+    false_pass: Estimate
+    """Of the replies labelled as failing, the share that the judge passed."""
+    false_fail: Estimate
+    """Of the replies labelled as passing, the share that the judge failed."""
+
+
+class Difference(Nested):
+    criterion_id: str
+    label: bool
+    judged: bool
+    rationale: str
+
+
+class Disagreement(Nested):
+    case_id: str
+    source: str
+    response: str
+    differences: tuple[Difference, ...]
+
+
 class CalibrationDocument(Incomplete):
     skipped: int
     """Replies to holdout cases, or to cases that the pack lacks."""
     overall: Agreement | None
     criteria: dict[str, Agreement]
     worst_disagreements: list[Disagreement]
+
+
+class Spend(Nested):
+    calls: int = 0
+    """Calls that a provider answered, and so billed."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = 0
+    """Null if a price is unknown."""
+    unsure_calls: int = 0
+    unsure_cost: float = 0
+    """The worst case of calls that may have been billed: timed out, dropped or lost in a crash."""
+
+
+class Caps(Nested):
+    """Hard limits on a whole run."""
+
+    max_calls: int | None = None
+    max_cost: float | None = None
 
 
 class Usage(Document):
@@ -143,6 +200,17 @@ class Usage(Document):
     cost: float | None
     """Null if a price is unknown."""
     by_role: dict[Role, Spend]
+
+
+class PoolUse(Nested):
+    name: str
+    requests_per_minute: float | None = None
+    tokens_per_minute: float | None = None
+    source: Literal["settings", "headers", "learned", "none"] = "none"
+    """Where the limit in force came from."""
+    used: float | None = None
+    """The share of the limit used lately, by all runs."""
+    in_flight: int = 0
 
 
 class ProgressDocument(Document):
@@ -200,24 +268,3 @@ class RunDocument(Document):
         if self.error and self.status in ("accepted", "refused"):
             return 4
         return {"completed": 0, "accepted": 0, "rejected": 1, "invalid": 3}.get(self.status, 5)
-
-
-class GenerationDocument(Document):
-    generation: int
-    digest: str
-    cause: Cause
-    by: str
-    at: datetime
-    run: str | None
-
-
-class RevisionDocument(Document):
-    digest: str
-    generation: int | None
-    """The latest generation in which it was active, if it ever was."""
-    active: bool
-    parent: str | None
-    instructions: str
-    """All that the actor is told: the base, then each skill."""
-    base: str
-    skills: list[Skill]

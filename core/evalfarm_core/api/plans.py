@@ -6,13 +6,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictBool, StringConstraints, model_validator
 
+from evalfarm_core.api.base import Document, Problem
+from evalfarm_core.api.requests import CapsRequest, Instructions
+from evalfarm_core.api.runs import Caps, StageName
 from evalfarm_core.model.cases import Split
 from evalfarm_core.model.roles import Role
-from evalfarm_core.protocol.run_control import Caps
 from evalfarm_core.settings.schema import Policy
-from evalfarm_gate.documents import Document, Problem
-from evalfarm_gate.runs.requests import CapsRequest, Instructions
-from evalfarm_gate.runs.state import StageName
 
 PlannedKind = Literal["teaching-bench", "compare", "promote", "auto-improve"]
 

@@ -6,12 +6,13 @@ from typing import Annotated, Self
 
 from pydantic import Field, StrictBool, StrictInt, StringConstraints, model_validator
 
+from evalfarm_core.api.runs import Kind
+from evalfarm_core.model.cases import Name
 from evalfarm_core.model.revisions import MAX_BASE_CHARACTERS
 from evalfarm_core.protocol.run_control import Caps
 from evalfarm_core.records import Record
-from evalfarm_gate.runs.state import Kind
-from evalfarm_gate.scoring.calibration import Label
 
+PACK_NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$"
 MAX_VARIANTS = 32
 MAX_LABELS = 100_000
 
@@ -32,6 +33,15 @@ class Variant(Record):
 
     temperature: Annotated[float, Field(ge=0, le=2, strict=True)] | None = None
     max_tokens: Annotated[StrictInt, Field(ge=1, le=10**7)] | None = None
+
+
+class Label(Record):
+    """One recorded reply, and whether people found that it meets each criterion."""
+
+    case_id: Name
+    source: Annotated[str, StringConstraints(max_length=256)] = ""
+    response: Annotated[str, StringConstraints(max_length=1_000_000)]
+    labels: Annotated[dict[Name, StrictBool], Field(min_length=1)]
 
 
 class RunRequest(CapsRequest):

@@ -1,15 +1,14 @@
-"""The JSON that `bench` gives. No figure in it mixes two kinds of evidence. Fields are only ever added."""
+"""The JSON that `bench` gives. No figure in it mixes two kinds of evidence."""
 
 from __future__ import annotations
 
 from datetime import datetime
 
+from evalfarm_core.api.base import Document
+from evalfarm_core.api.learners import Figure, Stage
+from evalfarm_core.api.runs import Kind, Status
 from evalfarm_core.model.cases import Split
 from evalfarm_core.model.roles import ExecutionKind
-from evalfarm_gate.documents import Document
-from evalfarm_gate.learners.documents import Figure
-from evalfarm_gate.runs.state import Kind, Status
-from evalfarm_tutoring.learning.stages import Stage
 
 
 class QuizSummary(Document):

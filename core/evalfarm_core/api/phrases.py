@@ -5,9 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from evalfarm_core.api.runs import Incomplete, MissingEpisode, RunDocument, SplitDocument, Usage
 from evalfarm_core.records import short
-from evalfarm_gate.documents import Incomplete, RunDocument, SplitDocument, Usage
-from evalfarm_gate.scoring.reports import MissingEpisode
 
 _FLAGS = {"refused": "refused", "cut_off": "was cut off", "filtered": "was filtered", "empty": "said nothing"}
 _FROZEN = "A run keeps its models, addresses and max_tokens; to change one, start a new run. "

@@ -1,4 +1,4 @@
-"""The JSON for sessions, learning checks, topics and imports. Fields are only ever added."""
+"""The JSON for sessions, learning checks, topics and imports."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ from datetime import datetime
 from fractions import Fraction
 from typing import Literal
 
-from evalfarm_gate.documents import Document
-from evalfarm_tutoring.learning.stages import Assistance, Stage, StageStatus
+from evalfarm_core.api.base import Document
 
+Stage = Literal["precheck", "immediate", "delayed", "transfer"]
+Assistance = Literal["unassisted", "assisted", "unknown"]
+StageStatus = Literal["not_due", "due", "submitted"]
 Figure = float | Literal["unknown"]
 
 
