@@ -16,7 +16,7 @@ from evalfarm.embedded.reach import remember
 from evalfarm.output.result import Output, json_option, show, show_error
 from evalfarm_core.errors import BadInput, EvalfarmError, did_you_mean
 
-# Section -> command -> (module, summary). The summaries stand here so that --help imports no command.
+# Section -> command -> (module, summary). The summaries are here so that --help imports no command.
 COMMANDS = {
     "Start": {
         "demo": ("demo", "Run a whole experiment on a simulated provider."),
@@ -35,7 +35,7 @@ COMMANDS = {
         "holdout": ("holdout", "See which holdouts are left; unseal a consumed one."),
     },
     "Diagnose": {
-        "judge": ("judge", "Hold the judge against people's labels."),
+        "judge": ("judge", "Compare the judge with people's labels."),
         "sweep": ("sweep", "Try actor parameters on training cases."),
         "check-transcript": ("check_transcript", "Check a Socratic tutor's transcript against its rules."),
         "knowledge": ("knowledge", "Read what auto-improve has learned."),
@@ -154,9 +154,9 @@ def main() -> NoReturn:
         from evalfarm.output.terminal import discard
 
         discard(sys.stdout)
-        # A reader that has seen enough leaves the exit code alone. Output that was lost does not.
+        # A closed pipe, as with `| head`, keeps the exit code. Any other lost output is an error.
         if not isinstance(error, BrokenPipeError):
             code = show_error(_system_error(error), as_json=False)
-    # Nothing needs a last collection, which would walk all that was imported.
+    # Skip the final garbage collection, which would walk every imported object.
     gc.freeze()
     sys.exit(code)

@@ -59,7 +59,7 @@ def test_ctrl_c_while_the_services_start_pauses_the_run(workspace, monkeypatch):
         raise KeyboardInterrupt
         yield
 
-    monkeypatch.setattr(farm, "tending", interrupted)
+    monkeypatch.setattr(farm, "driving", interrupted)
     assert bench(workspace, exit=5)["status"] == "paused"
 
 

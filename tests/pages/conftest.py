@@ -8,7 +8,7 @@ import pytest
 
 from evalfarm.client import runs as submitting
 from evalfarm.client.http import Connection
-from evalfarm.embedded.farm import tending
+from evalfarm.embedded.farm import driving
 from evalfarm_simulator import Reply, Simulator
 from tests.pages.support import HOSTILE, SEALED
 from tests.support.packs import BASE, BETTER, families_of, make_cases, with_regression, with_tie
@@ -28,7 +28,7 @@ def farm(tmp_path_factory):
         gate = workspace.serve(working=False)
         with chdir(folder):
             workspace.init()
-            with tending(workspace.farm()):
+            with driving(workspace.farm()):
                 runs = _every_kind_of_run(workspace, Connection(gate.url, ADMIN_TOKEN))
         yield SimpleNamespace(workspace=workspace, gate=gate, runs=runs)
 

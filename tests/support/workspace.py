@@ -13,7 +13,7 @@ from typing import NamedTuple
 import httpx
 
 from evalfarm import main
-from evalfarm.embedded.farm import tending
+from evalfarm.embedded.farm import driving
 from evalfarm.embedded.opening import open_farm
 from evalfarm_core.settings.file import SettingsFile
 from evalfarm_gate.api.app import create_app
@@ -103,7 +103,7 @@ class Workspace(contextlib.ExitStack):
         farm = self.farm(**changes)
         server = self.enter_context(GateServer(create_app(farm, Tokens(farm, ADMIN_TOKEN))))
         if working:
-            self.enter_context(tending(farm))
+            self.enter_context(driving(farm))
         return self.enter_context(ServedGate(server.url))
 
     @property

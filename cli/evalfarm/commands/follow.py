@@ -82,7 +82,7 @@ def follow(farm: Reached, run: RunDocument, *, announce: bool = True) -> RunDocu
 
 
 def _tend(farm: Reached, run: RunDocument) -> None:
-    with farm.tending(run.id):
+    with farm.driving(run.id):
         try:
             _wait(farm, run)
         except KeyboardInterrupt:

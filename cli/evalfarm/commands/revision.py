@@ -102,7 +102,7 @@ def diff(old: str | None, new: str | None) -> Output:
 
     With one, it is compared with the active revision. With none, the active one is compared with its parent.
     """
-    from evalfarm_gate.project.revision_view import difference
+    from evalfarm_core.api.revisions import difference
 
     with reach() as farm:
         if old is None and (old := fetch_revision(farm.gate, "active")["parent"]) is None:

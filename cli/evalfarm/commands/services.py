@@ -35,7 +35,7 @@ def gate(port: int, host: str) -> Output:
 
     Its first token comes from EVALFARM_ADMIN_TOKEN.
     """
-    from evalfarm.embedded.farm import tending
+    from evalfarm.embedded.farm import driving
     from evalfarm_gate.api.app import create_app
     from evalfarm_gate.auth.tokens import Tokens
     from evalfarm_gate.server import GateServer
@@ -51,7 +51,7 @@ def gate(port: int, host: str) -> Output:
         )
     stop = stop_on_signal()
     server = GateServer(create_app(farm, tokens), host, port)
-    with tending(farm), server:
+    with driving(farm), server:
         log.info("gate_listening", extra={"url": server.url, "embedded": farm.settings().farm.broker is None})
         stop.wait()
     log.info("gate_stopped")

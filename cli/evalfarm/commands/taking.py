@@ -7,9 +7,9 @@ import sys
 from evalfarm.output.terminal import Terminal
 from evalfarm_core.api.learners import CheckDocument, ItemDocument, StageDocument
 from evalfarm_core.errors import BadInput, EvalfarmError, Refused
-from evalfarm_gate.learners.checks import not_due
 from evalfarm_tutoring.learning.bank import MAX_ANSWER_CHARACTERS
 from evalfarm_tutoring.learning.grading import stated_number
+from evalfarm_tutoring.learning.stages import not_due
 
 _HELP = "Did you have help from a person, a tutor, notes or a calculator? (yes, no, or Enter to not say)"
 _ASSISTANCE = {

@@ -26,18 +26,18 @@ GRACE_SECONDS = 30
 
 
 @contextmanager
-def tending(farm: Farm, only: tuple[str, str] | None = None) -> Iterator[None]:
-    """Drive every open run, or `only` one (project, run). Without a broker, do their jobs as well."""
+def driving(farm: Farm, only: tuple[str, str] | None = None) -> Iterator[None]:
+    """Drive every open run, or `only` one (project, run). Without a broker, run their jobs too."""
     embedded = farm.settings().farm.broker is None
     with ExitStack() as stack:
         stack.enter_context(background("driver", Driver(farm, only=only, patient=embedded).run))
         if embedded:
-            stack.enter_context(_working(farm, only))
+            stack.enter_context(_scheduler_and_worker(farm, only))
         yield
 
 
 @contextmanager
-def _working(farm: Farm, only: tuple[str, str] | None) -> Iterator[None]:
+def _scheduler_and_worker(farm: Farm, only: tuple[str, str] | None) -> Iterator[None]:
     from evalfarm_scheduler.service import SchedulerService
     from evalfarm_worker.service import Worker
 
@@ -48,7 +48,7 @@ def _working(farm: Farm, only: tuple[str, str] | None) -> Iterator[None]:
         with background("scheduler", scheduler.run):
             yield
             stopped = time.monotonic()
-        # Replies that come after the scheduler has left are stored, and a resume finds them there.
+        # Replies that arrive after the scheduler has stopped are stored, and a resume finds them.
         worker.stop(grace=stopped + GRACE_SECONDS - time.monotonic())
     finally:
         worker.stop()
@@ -70,13 +70,14 @@ class LocalGate:
     """A gate on a loopback port for one command. Its token is known to this process alone."""
 
     def __init__(self, settings: SettingsFile, *, writing: bool, port: int = 0) -> None:
-        # Passing trouble reaches the user as the run's status, so only our own faults are logged.
+        # Transient errors show in the run's status, so only evalfarm's own faults are logged.
         if not logging.getLogger().handlers:
             log_to_stderr(logging.ERROR)
         if writing and (broker := settings().farm.broker):
             from evalfarm.doctor.broker import shown
 
-            shown(broker)  # No scheduler can be at an address that cannot be read, so a run would only wait.
+            # This raises for an invalid broker URL. A run would otherwise wait for a scheduler for ever.
+            shown(broker)
         self.farm = open_farm(settings, writing=writing)
         self.token = secrets.token_hex(24)
         self._server = GateServer(create_app(self.farm, Tokens(self.farm, self.token, _user())), port=port)

@@ -1,4 +1,4 @@
-"""From settings to a farm whose store can be trusted."""
+"""Opens the store that the settings name."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from evalfarm_storage.probe import probe
 
 
 def open_farm(settings: SettingsFile, *, writing: bool = True) -> Farm:
-    """Refuses, before anything is written to it, a store that ignores conditional writes."""
+    """If `writing`, first probe the store, and refuse one that ignores conditional writes."""
     location = settings().farm.store
     backend = open_backend(location)
     if writing:

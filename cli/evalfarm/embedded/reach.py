@@ -21,7 +21,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def remember(ctx: click.Context, option: click.Parameter, value: str | None) -> None:
-    """Keeps an option that may stand before or after the command's name."""
+    """Record an option that may come before or after the command's name."""
     if value is not None:
         ctx.meta[str(option.name)] = value
 
@@ -65,18 +65,18 @@ class Reached:
         """Whether runs stop when this process does."""
         return self.local is not None and self.local.settings().farm.broker is None
 
-    def tending(self, run: str) -> AbstractContextManager[None]:
-        """Keeps that run, and no other, moving. A remote gate needs no help."""
+    def driving(self, run: str) -> AbstractContextManager[None]:
+        """Drive that run, and no other, while the block lasts. A remote gate drives its own runs."""
         if self.local is None:
             return nullcontext()
-        from evalfarm.embedded.farm import tending
+        from evalfarm.embedded.farm import driving
 
-        return tending(self.local, (self.gate.project, run))
+        return driving(self.local, (self.gate.project, run))
 
 
 @contextmanager
 def reach(*, writing: bool = False) -> Iterator[Reached]:
-    """For the command that is running. One that will change the store says so, and the store is probed."""
+    """Connect the running command to its farm. Pass `writing` if it will change the store."""
     from evalfarm.client.http import Connection
 
     if url := chosen("url"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from datetime import datetime
+from difflib import unified_diff
 from typing import Annotated, Literal
 
 from pydantic import StringConstraints
@@ -41,3 +42,8 @@ class RevisionDocument(Document):
     """All that the actor is told: the base, then each skill."""
     base: str
     skills: list[Skill]
+
+
+def difference(old: str, new: str, old_name: str, new_name: str) -> list[str]:
+    """The lines of a unified diff of two sets of instructions."""
+    return list(unified_diff(old.split("\n"), new.split("\n"), old_name, new_name, lineterm=""))

@@ -109,7 +109,7 @@ def submit_stage(project: Project, check_id: str, stage: Stage, request: Submiss
                 code="already_submitted",
             )
         if stages.status_of(stage, check.submitted, now) != "due":
-            raise not_due(stage, stages.due_at(stage, check.at, check.submitted))
+            raise stages.not_due(stage, stages.due_at(stage, check.at, check.submitted))
         bank = project.store.get(check.bank, Bank)
         _require_every_item(bank, stage, request.answers)
         correct = count_correct(bank, stage, request.answers)
@@ -123,13 +123,6 @@ def submit_stage(project: Project, check_id: str, stage: Stage, request: Submiss
 
 def count_correct(bank: Bank, stage: Stage, answers: dict[str, str]) -> int:
     return sum(is_correct(item, answers[item.id], bank.salt) for item in bank.stages[stage])
-
-
-def not_due(stage: Stage, due_at: datetime | None) -> Refused:
-    step = (
-        f"Come back at {due_at:%Y-%m-%d %H:%M} UTC" if due_at else f"Submit {stages.FOLLOWS[stage][0]} first"
-    )
-    return Refused(f"The {stage} stage is not due yet. {step}.", code="not_due")
 
 
 def _require_every_item(bank: Bank, stage: Stage, answers: dict[str, str]) -> None:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from difflib import unified_diff
-
-from evalfarm_core.api.revisions import GenerationDocument, RevisionDocument
+from evalfarm_core.api.revisions import GenerationDocument, RevisionDocument, difference
 from evalfarm_core.model.revisions import Revision
 from evalfarm_core.records import Digest, short
 from evalfarm_gate.project import pointer
@@ -38,11 +36,6 @@ def generation_document(generation: pointer.Generation) -> GenerationDocument:
         at=generation.at,
         run=generation.run,
     )
-
-
-def difference(old: str, new: str, old_name: str, new_name: str) -> list[str]:
-    """The lines of a unified diff of two sets of instructions."""
-    return list(unified_diff(old.split("\n"), new.split("\n"), old_name, new_name, lineterm=""))
 
 
 def difference_of(store: Store, old: Digest, new: Digest) -> list[str]:

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from fractions import Fraction
 from typing import Literal, NamedTuple, get_args
 
+from evalfarm_core.errors import Refused
 from evalfarm_core.records import Record
 
 Stage = Literal["precheck", "immediate", "delayed", "transfer"]
@@ -79,3 +80,8 @@ def attendance(started: datetime, submitted: Submissions, now: datetime) -> Atte
         return "came_back"
     last = max((each.at for each in submitted.values()), default=started)
     return "never_came_back" if now >= last + DAY else "not_yet_due"
+
+
+def not_due(stage: Stage, due_at: datetime | None) -> Refused:
+    step = f"Come back at {due_at:%Y-%m-%d %H:%M} UTC" if due_at else f"Submit {FOLLOWS[stage][0]} first"
+    return Refused(f"The {stage} stage is not due yet. {step}.", code="not_due")
