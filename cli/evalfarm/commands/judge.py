@@ -14,7 +14,7 @@ from evalfarm.output.result import Output
 
 @click.group()
 def judge() -> None:
-    """Hold the judge against people's labels."""
+    """Compare the judge with people's labels."""
 
 
 @judge.command()
@@ -22,7 +22,7 @@ def judge() -> None:
 @click.option("--labels", type=FILE, required=True, metavar="FILE", help="Recorded replies, with labels.")
 @run_options
 def calibrate(labels: Path, **options: Any) -> Output:
-    """Run the judge on recorded replies, and hold it against people's labels.
+    """Run the judge on recorded replies, and compare its marks with people's labels.
 
     It reports agreement, Cohen's kappa, and false-pass and false-fail rates by criterion, with 95%
     intervals, and the worst disagreements. Replies to holdout cases are skipped.

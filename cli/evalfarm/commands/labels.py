@@ -71,12 +71,12 @@ def _rows(path: Path, problems: Problems) -> Iterator[Row]:
 
 
 def _loose(row: Row) -> dict[str, Any]:
-    """What stands beside the fields: a criterion's column, or a note."""
+    """The columns that are not fields of a label: criteria and notes."""
     return {name: value for name, value in row.values.items() if name not in Label.model_fields}
 
 
 def _other_columns(rows: Sequence[Row]) -> list[str]:
-    """A column with mostly yes or no is a criterion's, so that a slip in it is an error and not a loss."""
+    """A column with mostly yes or no is a criterion's, so that a typo in it is reported, not dropped."""
     balance: Counter[str] = Counter()
     for row in rows:
         for name, value in _loose(row).items():

@@ -61,7 +61,7 @@ def agreement(pairs: Iterable[tuple[str, bool, bool]]) -> Agreement:
 
 
 def _share(clusters: Sequence[tuple[int, int]]) -> Estimate:
-    """Wilson's interval, on as many independent replies as the clusters are worth."""
+    """Wilson's interval, on the effective sample size of the clustered replies."""
     if not clusters:
         return _UNDEFINED
     hits, size = map(sum, zip(*clusters, strict=True))
@@ -70,12 +70,12 @@ def _share(clusters: Sequence[tuple[int, int]]) -> Estimate:
         return Estimate(value=value, low=None, high=None)
     if hits in (0, size):
         # Nothing shows how alike a cluster's replies are, so take them to be wholly alike.
-        worth = size**2 / sum(part**2 for _, part in clusters)
+        effective = size**2 / sum(part**2 for _, part in clusters)
     else:
         variance = math.fsum((some - value * part) ** 2 for some, part in clusters) / size**2
         variance *= count / (count - 1)
-        worth = min(size, value * (1 - value) / variance) if variance else size
-    pull = t_quantile(count) ** 2 / worth
+        effective = min(size, value * (1 - value) / variance) if variance else size
+    pull = t_quantile(count) ** 2 / effective
     centre = (value + pull / 2) / (1 + pull)
     reach = math.sqrt(pull * value * (1 - value) + pull**2 / 4) / (1 + pull)
     return _estimate(value, centre - reach, centre + reach, floor=0.0)

@@ -17,7 +17,7 @@ from evalfarm_gate.scoring.reports import Draw, DrawPage, Side, SplitReport
 from evalfarm_storage.segments import Segments
 from evalfarm_storage.store import Store
 
-# Neighbouring draws finished at about the same time, so they share segments.
+# Neighbouring draws finish at about the same time, so they share segments.
 _SEGMENTS_KEPT = 64
 _CHARACTERS_KEPT = 8_000_000
 

@@ -30,7 +30,7 @@ class MissingEpisode(Record):
     code: str
     role: Role | None
     detail: str
-    """What the provider said or the reader found. As sealed as the case."""
+    """What the provider said or the reader found. It may quote the case, so it is sealed with it."""
     reply: str = ""
 
 
