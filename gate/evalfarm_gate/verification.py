@@ -12,8 +12,8 @@ from evalfarm_core.errors import Damaged
 from evalfarm_core.model.cases import Split
 from evalfarm_core.model.revisions import Revision
 from evalfarm_core.records import Digest
+from evalfarm_gate.bench.audit import check_learners
 from evalfarm_gate.improve import knowledge
-from evalfarm_gate.learners.audit import check_learners
 from evalfarm_gate.project import ledger, pointer
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.project.packs import StoredSplit, find_pack, registrations

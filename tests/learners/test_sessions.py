@@ -9,7 +9,7 @@ import pytest
 
 import evalfarm
 from evalfarm import Client, EvalfarmError
-from evalfarm_gate.learners.audit import check_learners
+from evalfarm_gate.bench.audit import check_learners
 from tests.learners.conftest import PROJECT
 from tests.support.packs import BASE, BETTER
 from tests.support.workspace import ADMIN_TOKEN, bearer

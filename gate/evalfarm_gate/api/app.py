@@ -19,10 +19,10 @@ from evalfarm_gate.api import (
     sessions,
     tokens,
 )
-from evalfarm_gate.api.access import bearer
 from evalfarm_gate.api.failures import RESPONSES, handle_failures
 from evalfarm_gate.api.middleware import MAX_BODY_BYTES, AuthMiddleware
 from evalfarm_gate.api.paging import MAX_PAGE
+from evalfarm_gate.auth.access import bearer
 from evalfarm_gate.auth.tokens import Tokens
 from evalfarm_gate.pages import project as project_pages
 from evalfarm_gate.pages import runs as run_pages

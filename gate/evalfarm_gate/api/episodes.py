@@ -9,10 +9,10 @@ from fastapi.responses import StreamingResponse
 from evalfarm_core.api.base import Page
 from evalfarm_core.errors import NotFound
 from evalfarm_core.model.cases import Split
-from evalfarm_gate.api.access import PROJECT_PREFIX, Reader
 from evalfarm_gate.api.paging import MAX_PAGE
-from evalfarm_gate.exports.download import MEDIA_TYPES, Format, download
+from evalfarm_gate.auth.access import PROJECT_PREFIX, Reader
 from evalfarm_gate.exports.episodes import EpisodeDocument, tell
+from evalfarm_gate.pages.download import MEDIA_TYPES, Format, download
 from evalfarm_gate.policy import FamilyResult
 from evalfarm_gate.project import sealing
 from evalfarm_gate.runs.state import load_run

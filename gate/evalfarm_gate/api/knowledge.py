@@ -7,8 +7,8 @@ from fastapi import APIRouter, Query
 from evalfarm_core.api.base import Page
 from evalfarm_core.errors import NotFound
 from evalfarm_core.model.briefs import Pattern
-from evalfarm_gate.api.access import PROJECT_PREFIX, Reader
 from evalfarm_gate.api.paging import Paging
+from evalfarm_gate.auth.access import PROJECT_PREFIX, Reader
 from evalfarm_gate.improve import history, knowledge
 from evalfarm_gate.improve.history import PastProposal, SnapshotDocument
 

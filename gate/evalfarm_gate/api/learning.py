@@ -9,8 +9,8 @@ from pydantic import Field, StringConstraints
 from evalfarm_core.api.base import Page
 from evalfarm_core.api.learners import CheckDocument, TopicDocument
 from evalfarm_core.records import Record
-from evalfarm_gate.api.access import PROJECT_PREFIX, Access, Admin, Application, Reader, needs
 from evalfarm_gate.api.paging import Paging
+from evalfarm_gate.auth.access import PROJECT_PREFIX, Access, Admin, Application, Reader, needs
 from evalfarm_gate.learners import banks, checks
 from evalfarm_tutoring.learning.bank import MAX_ITEMS, Question, topic_name
 from evalfarm_tutoring.learning.columns import as_text

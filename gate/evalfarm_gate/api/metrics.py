@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
-from evalfarm_gate.api.access import caller_of, farm_of
+from evalfarm_gate.auth.access import caller_of, farm_of
 from evalfarm_gate.monitoring.run_counts import RunCounter
 from evalfarm_gate.project.names import project_names
 

@@ -15,8 +15,8 @@ from evalfarm_core.errors import BadInput
 from evalfarm_core.io.text import reading_files
 from evalfarm_core.model.cases import Split
 from evalfarm_core.records import Digest, Record
-from evalfarm_gate.api.access import PROJECT_PREFIX, Admin, Reader, Runner
 from evalfarm_gate.api.paging import Paging
+from evalfarm_gate.auth.access import PROJECT_PREFIX, Admin, Reader, Runner
 from evalfarm_gate.project.holdouts import HoldoutStatus, holdout_status
 from evalfarm_gate.project.packs import (
     Registration,

@@ -9,7 +9,7 @@ from evalfarm_core.api.plans import PlanDocument, PlanRequest
 from evalfarm_core.api.requests import Instructions
 from evalfarm_core.model.revisions import Revision, base_text
 from evalfarm_core.records import Record
-from evalfarm_gate.api.access import PROJECT_PREFIX, Reader, Runner
+from evalfarm_gate.auth.access import PROJECT_PREFIX, Reader, Runner
 from evalfarm_gate.improve.lint import LintDocument, lint
 from evalfarm_gate.project import pointer
 from evalfarm_gate.project.packs import cases_of, find_pack, split_of

@@ -5,8 +5,8 @@ from fastapi import APIRouter
 from evalfarm_core.api.base import Page
 from evalfarm_core.api.bench import BenchDocument
 from evalfarm_core.api.learners import ImportDocument
-from evalfarm_gate.api.access import PROJECT_PREFIX, Admin, Reader, Runner
 from evalfarm_gate.api.paging import Paging
+from evalfarm_gate.auth.access import PROJECT_PREFIX, Admin, Reader, Runner
 from evalfarm_gate.bench import imports
 from evalfarm_gate.bench.summary import bench
 

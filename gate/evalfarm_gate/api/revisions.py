@@ -9,8 +9,8 @@ from evalfarm_core.api.base import Page
 from evalfarm_core.api.requests import Instructions
 from evalfarm_core.api.revisions import GenerationDocument, RevisionDocument
 from evalfarm_core.records import Record
-from evalfarm_gate.api.access import PROJECT_PREFIX, Admin, Reader
 from evalfarm_gate.api.paging import Paging
+from evalfarm_gate.auth.access import PROJECT_PREFIX, Admin, Reader
 from evalfarm_gate.project import pointer
 from evalfarm_gate.project.revision_view import generation_document, revision_document
 

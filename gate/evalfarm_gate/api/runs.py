@@ -6,8 +6,8 @@ from evalfarm_core.api.base import Page
 from evalfarm_core.api.requests import CapsRequest, RunRequest
 from evalfarm_core.api.runs import RunDocument
 from evalfarm_core.errors import Forbidden
-from evalfarm_gate.api.access import PROJECT_PREFIX, Access, Admin, Reader, Runner
 from evalfarm_gate.api.paging import Paging
+from evalfarm_gate.auth.access import PROJECT_PREFIX, Access, Admin, Reader, Runner
 from evalfarm_gate.project import sealing
 from evalfarm_gate.project.packs import StoredPack, find_pack, registrations
 from evalfarm_gate.runs import control

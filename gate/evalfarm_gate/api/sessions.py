@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends
 
 from evalfarm_core.api.learners import SessionDocument
-from evalfarm_gate.api.access import PROJECT_PREFIX, Access, Application, needs
+from evalfarm_gate.auth.access import PROJECT_PREFIX, Access, Application, needs
 from evalfarm_gate.learners import sessions
 from evalfarm_gate.learners.opening import StartRequest
 

@@ -8,8 +8,8 @@ from pydantic import Field, StringConstraints
 
 from evalfarm_core.api.base import Document, Page
 from evalfarm_core.records import Record
-from evalfarm_gate.api.access import caller_of, tokens_of
 from evalfarm_gate.api.paging import Paging
+from evalfarm_gate.auth.access import caller_of, tokens_of
 from evalfarm_gate.auth.tokens import Caller, Scope, Token
 from evalfarm_storage.store import PROJECT_NAME
 

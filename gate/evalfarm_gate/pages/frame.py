@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 from fastapi import Depends, Query, Request
 from starlette.responses import HTMLResponse
 
-from evalfarm_gate.api.access import Reader, caller_of, farm_of, tokens_of
+from evalfarm_gate.auth.access import Reader, caller_of, farm_of, tokens_of
 from evalfarm_gate.auth.tokens import ALL_PROJECTS
 from evalfarm_gate.pages.rendering import page
 from evalfarm_gate.project.names import project_names

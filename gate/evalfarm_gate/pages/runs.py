@@ -6,9 +6,9 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from evalfarm_core.model.cases import MAX_NAME, Split
-from evalfarm_gate.api.access import PROJECT_PATTERN, Access, caller_of, farm_of
-from evalfarm_gate.api.episodes import export_run
+from evalfarm_gate.auth.access import PROJECT_PATTERN, Access, caller_of, farm_of
 from evalfarm_gate.exports.episodes import tell
+from evalfarm_gate.pages.download import Format, download
 from evalfarm_gate.pages.frame import Frame, Framed, PageNumber, Pager, projects_of
 from evalfarm_gate.pages.rendering import redirect
 from evalfarm_gate.pages.side_by_side import side_by_side
@@ -21,8 +21,6 @@ from evalfarm_storage.prefetch import prefetched
 router = APIRouter()
 
 _RUNS, _DRAWS, _FAMILIES = 25, 10, 100
-
-router.add_api_route("/projects/{project}/runs/{run}/export", export_run)
 
 
 @router.get("/")
@@ -53,6 +51,11 @@ def runs_page(frame: Framed, page: PageNumber = 1) -> Response:
 def run_page(frame: Framed, run: str, refresh: bool = True) -> Response:
     found = load_run(frame.project, run)
     return frame.page("run.html", **verdict_of(found, run_document(found)), refresh=refresh)
+
+
+@router.get("/projects/{project}/runs/{run}/export")
+def export_link(frame: Framed, run: str, format: Format = "jsonl") -> Response:
+    return download(load_run(frame.project, run), format)
 
 
 @router.get("/projects/{project}/runs/{run}/{split}/episodes")
