@@ -1,0 +1,21 @@
+"""Finds a model's prices in the settings."""
+
+from __future__ import annotations
+
+from evalfarm_core.model.roles import ROLES, Model, Role
+from evalfarm_core.model.usage import Prices
+from evalfarm_core.settings.schema import Settings
+
+
+def prices_of(model: Model, role: Role, settings: Settings) -> Prices | None:
+    """The prices of the model that is called, or None if they are unknown.
+
+    They come from a section that names the same provider and model, so pointing a role at another model
+    never reprices a run under way. `role` only decides between sections that disagree.
+    """
+    for section in filter(None, map(settings.section, (role, *ROLES))):
+        if (section.provider, section.model or "application") != (model.provider, model.name):
+            continue
+        if section.input_price_per_million is not None and section.output_price_per_million is not None:
+            return Prices(input=section.input_price_per_million, output=section.output_price_per_million)
+    return None
