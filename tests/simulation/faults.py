@@ -70,8 +70,7 @@ class Storm:
     def _mishap(self, service, key):
         if self._strikes(self._crashes * (3 if service == "gate" else 1)):
             return self._random.choice(_CRASHES)
-        # A real worker sends the same segment again, which a virtual one does not.
-        if service != "worker" and self._strikes(self._lost_replies):
+        if self._strikes(self._lost_replies):
             return self._random.choice(_LOST_REPLIES)
         return None
 

@@ -23,16 +23,21 @@ def grades(mirror, order_digest):
     chosen, found = mirror.chosen.get((order["run"], order["number"]), {}), defaultdict(list)
     for (episode, step), choice in sorted(chosen.items()):
         if choice.is_last:
-            marks, revision = choice.body["marks"], reply_in(chosen[episode, step - 1].body)["revision"]
+            marks, told = choice.body["marks"], reply_in(chosen[episode, step - 1].body)["told"]
             score = Fraction(sum(mark["passed"] for mark in marks), len(marks))
-            found[revision, choice.body["case_id"]].append(score)
+            found[told, choice.body["case_id"]].append(score)
     arms = [defaultdict(list) for _ in order["arms"]]
     for arm, families in zip(order["arms"], arms, strict=True):
         for case, repeats in mirror.cases(order_digest):
-            if len(scores := found[arm["revision"], case["id"]]) != repeats:
+            if len(scores := found[_instructions(mirror.get(arm["revision"])), case["id"]]) != repeats:
                 return None
             families[case["family"]] += scores
     return arms
+
+
+def _instructions(revision):
+    skills = (f"## {skill['title']}\n\n{skill['instructions']}" for skill in revision.get("skills", ()))
+    return "\n\n".join([revision["base"], *skills])
 
 
 def score(families):

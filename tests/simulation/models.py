@@ -9,15 +9,10 @@ import re
 from functools import cache
 from itertools import count
 
-from evalfarm_core.model.briefs import Brief, Findings, Pattern
 from evalfarm_core.model.cases import Case
-from evalfarm_core.model.conversations import Turn
-from evalfarm_core.model.episodes import cued, next_step, opening, with_turn
-from evalfarm_core.model.orders import CaseChunk
-from evalfarm_core.model.results import Execution, Judgment, Maintenance, Mark, Proposal
-from evalfarm_core.model.revisions import Revision, Skill
 from evalfarm_packs.pack import pack_of
-from evalfarm_storage.segments import Segments
+from evalfarm_worker.jobs.loading import load_work
+from evalfarm_worker.providers.calls import Reply
 from tests.support.packs import make_cases
 
 PRIVATE = "zzprivate"
@@ -41,68 +36,60 @@ def pack(holdout=0, *, families=6, loss=None, borrows=None, turns=1):
     rows += make_cases(("holdout",), 6, seed=holdout)
     if borrows is not None:
         rows[-1] = {**rows[-1], "messages": make_cases(("holdout",), 1, seed=borrows)[0]["messages"]}
-    if loss:
-        rows[3]["metadata"] = {"loss": loss}
     rows[4]["script"] = [f"And {PRIVATE} then?"] * (turns - 1)
     for row in rows:
         text = f"{row['messages'][0]['content']} {PRIVATE}"
         row.update(messages=[{"role": "user", "content": text}], rubric=_RUBRIC)
+    if loss:
+        rows[3]["messages"][0]["content"] += f" {loss}"
     return pack_of(map(Case.model_validate, rows))
 
 
 class Models:
-    """What a `VirtualWorker`'s jobs come to. As in a real one, its inputs come from the store."""
+    """Writes each role's reply as text, from its request. The worker's own jobs ask, read and store."""
 
-    def __init__(self, random):
-        self._random, self._serials, self._known = random, count(), {}
+    load = staticmethod(load_work)
 
-    def result(self, store, order, batch, job):
-        slot = order.slot(job.episode)
-        part = order.parts[slot.part]
-        if order.kind != "cases":
-            return self._advise(order.kind, store.get(part.source, Brief)), None
-        case = self._get(store, part.source, CaseChunk).cases[slot.item]
-        so_far = self.execution_before(Segments(store, order.run, order.number), job) if job.after else None
-        if batch.role == "judge":
-            return self._judge(case, so_far), None
-        revision = order.arms[slot.arm].revision
-        told = self._get(store, revision, Revision).instructions
-        level = sum(map(int, re.findall(r"level (\d)", told)))
-        loss, confirming = case.metadata.get("loss"), part.repeats >= 20
-        if loss == "real" or (loss == "fluke" and not confirming):
-            level = 6 - level
-        met = level + (self._random.random() < 0.5)
-        reply = json.dumps({"serial": next(self._serials), "revision": revision, "met": met, "text": PRIVATE})
-        conversations = cued(case, so_far.conversations if so_far else opening(case))
-        turn = Turn(role="assistant", content=reply, by_actor=True)
-        execution = Execution(kind="execution", conversations=with_turn(conversations, turn))
-        return execution, next_step(order, job.episode, case, told, execution)
+    def __init__(self, random, mirror):
+        self._random, self._mirror, self._serials = random, mirror, count()
 
-    def execution_before(self, segments, job):
-        return segments.entry(job.after).body
+    def reply(self, batch, job, call):
+        asked = call.request.messages[-1].content
+        if batch.role == "actor":
+            reply = self._act(self._mirror.get(batch.order.digest), call.request)
+        elif batch.role == "judge":
+            reply = self._judge(asked)
+        else:
+            reply = self._advise(batch.role, asked)
+        return Reply(json.dumps(reply), served_model=call.model.name)
 
-    def input_tokens(self, store, order, batch, job):
+    def input_tokens(self, job):
         return 40
 
-    def _get(self, store, digest, kind):
-        if digest not in self._known:
-            self._known[digest] = store.get(digest, kind)
-        return self._known[digest]
+    def _act(self, order, request):
+        level = sum(map(int, re.findall(r"level (\d)", request.system)))
+        opening, confirming = request.messages[0].content, order["parts"][0].get("repeats", 1) >= 20
+        if opening.endswith("real") or (opening.endswith("fluke") and not confirming):
+            level = 6 - level
+        met = level + (self._random.random() < 0.5)
+        return {"serial": next(self._serials), "told": request.system, "met": met, "text": PRIVATE}
 
-    def _judge(self, case, execution):
-        reply = json.loads(execution.conversations[-1][-1].content)
+    def _judge(self, asked):
+        reply = json.loads(re.findall(r'^{"serial".*', asked, re.MULTILINE)[-1])
         why = f"{PRIVATE} judgment {next(self._serials)} of reply {reply['serial']}"
-        marks = (
-            Mark(criterion_id=row.id, rationale=why, passed=n < reply["met"])
-            for n, row in enumerate(case.rubric)
-        )
-        return Judgment(kind="judgment", case_id=case.id, marks=tuple(marks))
+        rows = [
+            {"criterion_id": row["id"], "rationale": why, "passed": n < reply["met"]}
+            for n, row in enumerate(_RUBRIC)
+        ]
+        return {"judgments": rows}
 
-    def _advise(self, kind, brief):
-        text, cited = f"{PRIVATE} {next(self._serials)}", (brief.failures[0].case_id,)
-        if kind == "maintain":
-            pattern = Pattern(id="hurries", title=text, summary=text, markdown=text, evidence_ids=cited)
-            return Maintenance(kind="maintenance", findings=Findings(summary=text, patterns=(pattern,)))
+    def _advise(self, role, asked):
+        text = f"{PRIVATE} {next(self._serials)}"
+        common = {"title": text, "evidence_ids": re.findall(r'case_id="(.*?)"', asked)[:1]}
+        if role == "maintainer":
+            return {
+                "summary": text,
+                "patterns": [{"id": "hurries", "summary": text, "markdown": text, **common}],
+            }
         added = f"Add level 3, says {text}."
-        skill = Skill(id="slower", title=text, instructions=added, hypothesis=text, evidence_ids=cited)
-        return Proposal(kind="proposal", skill=skill)
+        return {"skill": {"id": "slower", "instructions": added, "hypothesis": text, **common}}

@@ -182,9 +182,9 @@ class WorkerProcess(VirtualWorker):
         skew = world.random.uniform(-30, 30)
         super().__init__(world.broker, self.link, world.provider, world.models, skew=skew)
 
-    def take(self, batch):
+    def ask(self, batch, ask):
         self._world.provider.delivery = batch, self.name
-        super().take(batch)
+        return super().ask(batch, ask)
 
 
 class _WorkerLink(Link):

@@ -14,10 +14,11 @@ from evalfarm_scheduler.orders.budget import Budget
 from evalfarm_scheduler.orders.retries import Attempts
 from evalfarm_scheduler.orders.state import Tally
 from evalfarm_storage.memory import MemoryBackend
+from evalfarm_worker.jobs import loading
 from tests.simulation import scenarios
 from tests.simulation.histories import seeds_of, stormy
 from tests.simulation.marker import reply_in
-from tests.simulation.models import PRIVATE, Models
+from tests.simulation.models import PRIVATE
 from tests.simulation.observer import Violation
 
 
@@ -96,7 +97,10 @@ def test_taking_a_duplicate_for_a_second_result_is_caught(wrap):
 
 
 def test_accepting_the_judgment_of_a_duplicate_is_caught(wrap):
-    def latest(real, models, segments, job):
+    async def latest(real, name, role, job, case, inputs):
+        if job.after is None:
+            return await real(name, role, job, case, inputs)
+        segments = inputs.segments_of(name)
         entries = (entry for digest in segments.digests() for entry in segments.get(digest).entries)
         twins = [
             entry.body
@@ -106,7 +110,7 @@ def test_accepting_the_judgment_of_a_duplicate_is_caught(wrap):
         ]
         return max(twins, key=lambda twin: reply_in(twin.model_dump())["serial"])
 
-    wrap(Models, "execution_before", latest)
+    wrap(loading, "_execution_before", latest)
     assert broken_rule(scenarios.promotion) == "the judge graded the chosen execution"
 
 

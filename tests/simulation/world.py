@@ -1,4 +1,4 @@
-"""A whole farm in virtual time: the real gate and scheduler, and an observer on all that they touch."""
+"""A whole farm in virtual time: the real gate, scheduler and workers, under an observer."""
 
 import logging
 from collections import Counter
@@ -45,7 +45,7 @@ class World(ExitStack):
         self.store = _WatchedStore(self.observer)
         self.broker = _WatchedBroker(self.timeline, self.random, self.observer)
         self.provider = _WatchedProvider(self.timeline, self.random, self.observer)
-        self.models, self.threads = Models(self.random), Threads(self.timeline)
+        self.models, self.threads = Models(self.random, self.observer.mirror), Threads(self.timeline)
         self._configured = {}
         self.settings = make_settings()
         self.store_away_until = 0.0
@@ -63,7 +63,7 @@ class World(ExitStack):
         self.enter_context(patch("evalfarm_gate.project.context.secrets", made_up))
         self.enter_context(patch("evalfarm_storage.store.secrets", made_up))
         self.enter_context(patch("evalfarm_storage.prefetch.ThreadPoolExecutor", _InPlace))
-        for name in ("evalfarm_gate", "evalfarm_scheduler"):
+        for name in ("evalfarm_gate", "evalfarm_scheduler", "evalfarm_worker"):
             logger = logging.getLogger(name)
             self.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.INFO)

@@ -6,8 +6,8 @@ from evalfarm_core.checks.run import run_check
 from evalfarm_core.model.cases import SPLITS, Case
 from evalfarm_core.model.conversations import Turn
 from evalfarm_core.model.criteria import RULE_NAMES
-from evalfarm_core.model.episodes import cued, opening, with_turn
-from evalfarm_core.prompts.requests import standing
+from evalfarm_core.model.episodes import opening, with_scripted_turn, with_turn
+from evalfarm_core.prompts.requests import without_retried
 from evalfarm_packs.read import read_pack
 from evalfarm_simulator.socratic import reply
 from evalfarm_tutoring import socratic
@@ -27,8 +27,8 @@ def cases():
 def play(case, instructions):
     conversations = opening(case)
     for _ in range(1 + len(case.script)):
-        conversations = cued(case, conversations)
-        said = reply(instructions, [(turn.role, turn.content) for turn in standing(conversations[-1])])
+        conversations = with_scripted_turn(case, conversations)
+        said = reply(instructions, [(turn.role, turn.content) for turn in without_retried(conversations[-1])])
         conversations = with_turn(conversations, Turn(role="assistant", content=said, by_actor=True))
     return conversations
 

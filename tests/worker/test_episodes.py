@@ -11,7 +11,7 @@ from evalfarm_core.model.briefs import Brief, FailedCriterion, TrainingFailure
 from evalfarm_core.model.episodes import PROBE_MAX_TOKENS, opening
 from evalfarm_core.model.jobs import PROBE
 from evalfarm_core.model.orders import RecordedReply, ReplyChunk
-from evalfarm_worker.jobs import episodes
+from evalfarm_worker.jobs import judging
 from tests.support.scripted import Answer, completion, verdict
 from tests.support.servers import free_port, wait_until
 from tests.worker.bench import INSTRUCTIONS, a_case, settings_for
@@ -35,7 +35,7 @@ def said(execution):
     return [[turn.content for turn in conversation] for conversation in execution.conversations]
 
 
-def test_each_role_sees_only_its_share_and_no_more_than_its_step_said(bench, server):
+def test_each_role_sees_only_its_inputs_within_the_size_of_its_step(bench, server):
     by_role(server, learner="Eighths?")
     messages = [{"role": "system", "content": "HIDDEN"}, {"role": "user", "content": "Größer? 🙂"}]
     secrets = {"reference": "REFERENCE", "metadata": {"a": "METADATA"}, "persona": "PERSONA"}
@@ -165,11 +165,11 @@ def test_checks_alone_make_no_judge_call(bench, server):
     assert (end.role, bench.body(end).marks[0].passed, len(server.seen)) == (None, True, 1)
 
 
-def test_a_check_that_crashes_is_missing_before_the_judge_is_paid(bench, server, monkeypatch):
-    monkeypatch.setattr(episodes, "run_check", lambda *_: 1 / 0)
+def test_a_check_that_crashes_is_missing_and_the_judges_call_is_billed(bench, server, monkeypatch):
+    monkeypatch.setattr(judging, "run_check", lambda *_: 1 / 0)
     bench.order(a_case(rubric=[HINT, ASKS]))
     end = bench.episode()[-1]
-    assert (end.outcome, end.code, len(server.seen)) == ("impossible", "check_crashed", 1)
+    assert (end.outcome, end.code, end.billed) == ("impossible", "check_crashed", "yes")
 
 
 def test_recorded_replies_go_to_the_judge_alone(bench, server):

@@ -1,4 +1,4 @@
-"""How a job ends without a result, and what it cost either way."""
+"""How a job ends without a result, and what a call cost."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ PERHAPS_BILLED = Bill("unknown")
 
 
 class NoResult(Exception):
-    """`detail` may quote a case, so it goes to the store and never to a log or a report."""
+    """`detail` may quote a case, so it goes to the store and never to a log or a heartbeat."""
 
     def __init__(self, outcome: Outcome, code: str, detail: str = "", bill: Bill = FREE) -> None:
         super().__init__(code)

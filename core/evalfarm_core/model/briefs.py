@@ -45,7 +45,7 @@ class TrainingFailure(Record):
 
 
 class Trial(Record):
-    """An earlier proposal. Whether it was accepted is all that may be told of how it fared."""
+    """An earlier proposal. The proposer learns whether it was accepted, and none of its scores."""
 
     skill: Skill
     accepted: bool
@@ -61,6 +61,6 @@ class Brief(Stored):
 
     @property
     def citable(self) -> set[str]:
-        """The ids of the training cases that the brief shows or its patterns rest on."""
+        """The ids of the training cases that the brief shows or its patterns cite."""
         earlier = (case_id for pattern in self.patterns for case_id in pattern.evidence_ids)
         return {*(failure.case_id for failure in self.failures), *earlier}

@@ -1,4 +1,4 @@
-"""A case: a conversation for the actor to continue, and the rubric that its replies are held to."""
+"""A case: a conversation for the actor to continue, and the rubric that its replies are graded on."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ SAVED_STATE = "{saved_state}"
 
 
 def _plain_name(name: str) -> str:
-    """Names that look alike are alike, so a stray space cannot make one family into two."""
+    """Normalised and trimmed, so that a stray space cannot make one family into two."""
     plain = unicodedata.normalize("NFC", name).strip()
     if not 0 < len(plain) <= MAX_NAME:
         raise ValueError(f"must have from 1 to {MAX_NAME} characters, not counting spaces around it")
@@ -72,7 +72,7 @@ class Case(Record):
     script: Annotated[tuple[ScriptTurn, ...], Field(max_length=MAX_TURNS - 1)] = ()
     """What the learner says after each of the actor's replies."""
     persona: Annotated[str, StringConstraints(min_length=1)] | None = None
-    """Whom the `[learner]` model plays, in place of a script."""
+    """The person that the `[learner]` model plays, in place of a script."""
     max_turns: Annotated[int, Field(ge=1, le=MAX_TURNS)] | None = None
     """The most replies that the actor gives to a persona."""
 

@@ -1,4 +1,4 @@
-"""How an order unfolds into jobs: each episode's first step, what follows a turn, and what it may cost."""
+"""The jobs of an episode: its first step, the step after each turn, and an estimate of their tokens."""
 
 from __future__ import annotations
 
@@ -104,8 +104,8 @@ def actor_turns(conversations: Conversations) -> int:
     return sum(turn.by_actor for conversation in conversations for turn in conversation)
 
 
-def cued(case: Case, conversations: Conversations) -> Conversations:
-    """The episode as the actor next meets it: with the script's next line, if the actor spoke last."""
+def with_scripted_turn(case: Case, conversations: Conversations) -> Conversations:
+    """The conversations with the script's next message added, if the actor spoke last."""
     if not conversations[-1][-1].by_actor:
         return conversations
     line = case.script[actor_turns(conversations) - 1]
@@ -122,8 +122,12 @@ def said_nothing(execution: Execution) -> bool:
     return "empty" in execution.flags or "filtered" in execution.flags
 
 
+def needs_judge(case: Case, execution: Execution) -> bool:
+    return bool(case.judged) and not said_nothing(execution)
+
+
 def next_step(order: Order, episode: int, case: Case, instructions: str, execution: Execution) -> Step:
-    """What follows a turn of the actor's, or one of a learner who stays."""
+    """The job after a turn of the actor's, or after a learner's turn that does not end the episode."""
     conversations = execution.conversations
     if said_nothing(execution) or actor_turns(conversations) >= case.most_turns:
         return final_step(order, case, execution)
@@ -131,12 +135,12 @@ def next_step(order: Order, episode: int, case: Case, instructions: str, executi
         learner = order.models["learner"]
         request = learner_request(learner.prompt, LearnerInput(case.persona, conversations[-1]))
         return Step("learner", request.size(learner))
-    request = actor_request(ActorInput(instructions, cued(case, conversations)[-1]))
+    request = actor_request(ActorInput(instructions, with_scripted_turn(case, conversations)[-1]))
     return Step("actor", request.size(order.model("actor", episode)))
 
 
 def final_step(order: Order, case: Case, execution: Execution) -> Step:
-    if said_nothing(execution) or not case.judged:
+    if not needs_judge(case, execution):
         return NO_CALL
     judge = order.models["judge"]
     return Step(
@@ -171,7 +175,7 @@ def estimate(case: Case, instructions: str, models: Mapping[Role, Model]) -> lis
             request = learner_request(prompt("learner"), LearnerInput(case.persona, conversations[-1]))
             said = Turn(role="user", content=call("learner", request, _LEARNER_TOKENS))
             conversations = with_turn(conversations, said)
-        conversations = cued(case, conversations)
+        conversations = with_scripted_turn(case, conversations)
         reply = call("actor", actor_request(ActorInput(instructions, conversations[-1])), _ACTOR_TOKENS)
         conversations = with_turn(conversations, Turn(role="assistant", content=reply, by_actor=True))
     if case.judged:

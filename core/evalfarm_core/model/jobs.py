@@ -1,4 +1,4 @@
-"""A job and what one try at it came to. These hold ids and numbers only, so they may travel and be logged."""
+"""A job, and the outcome of one attempt at it. Both hold only ids and numbers, so they may be logged."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ PROBE = -1
 
 
 class Place(NamedTuple):
-    """Where a result lies: a segment of its order, and the entry within it."""
+    """Where a result is stored: a segment of its order, and the entry within it."""
 
     segment: Digest
     entry: int
@@ -45,7 +45,7 @@ Outcome = Literal[
     "overloaded",  # The provider is short of capacity, which says nothing of our limit.
     "unreachable",  # No connection, so nothing was sent.
     "blocked",  # Quota, credentials or an unknown model: the run must pause.
-    "returned",  # The worker could not try: it is draining, the batch expired, or the store is away.
+    "returned",  # The worker could not try: it is draining, the batch expired, or the store is unavailable.
 ]
 
 
@@ -55,7 +55,7 @@ class Attempt(Record):
     role: Role | None
     outcome: Outcome
     code: str = ""
-    """Why it is not done: a key of `causes.CAUSES`."""
+    """Why it is not done: a key of `failure_codes.CAUSES`."""
     billed: Literal["yes", "no", "unknown"] = "no"
     input_tokens: int = 0
     output_tokens: int = 0

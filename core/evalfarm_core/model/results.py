@@ -55,7 +55,7 @@ class Proposal(Record):
 
 
 class Failure(Record):
-    """As sealed as the case: a provider's error or an unreadable reply may quote it. Keys are removed."""
+    """Sealed with its case, which a provider's error or an unreadable reply may quote. Keys are removed."""
 
     kind: Literal["failure"]
     detail: str
@@ -76,5 +76,5 @@ class Segment(Stored):
     format: Literal["segment/1"] = "segment/1"
     order: Digest
     nonce: str
-    """Two calls that were paid for stay two, even if their replies were the same."""
+    """Keeps two paid calls apart in the store, even if their replies were the same."""
     entries: tuple[Entry, ...]

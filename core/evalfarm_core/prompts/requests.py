@@ -1,4 +1,4 @@
-"""Each role's request. It is built from a type that holds that role's share and nothing more."""
+"""Each role's request. It is built from a type that holds only what that role may see."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class Request(NamedTuple):
         return utf8_length(self.system) + sum(utf8_length(line.content) for line in self.messages)
 
     def size(self, model: Model | None = None) -> int:
-        """No tokenizer makes more input tokens of it, since a token is at least a byte."""
+        """An upper bound on its input tokens, since a token is at least a byte."""
         framing = _REQUEST_FRAMING + _MESSAGE_FRAMING * (1 + len(self.messages))
         return self.text_bytes + framing + (self.shape.size if self.shape else 0) + options_size(model)
 
@@ -118,7 +118,7 @@ class LearnerInput:
     conversation: Sequence[Message]
 
 
-def standing(conversation: Sequence[M]) -> list[M]:
+def without_retried(conversation: Sequence[M]) -> list[M]:
     """The messages without those that a `retry` replaced."""
     kept: list[M] = []
     last_of_tutor = None
@@ -132,7 +132,7 @@ def standing(conversation: Sequence[M]) -> list[M]:
 
 
 def actor_request(given: ActorInput) -> Request:
-    lines = tuple(Line(message.role, message.content) for message in standing(given.conversation))
+    lines = tuple(Line(message.role, message.content) for message in without_retried(given.conversation))
     return Request(given.instructions, lines)
 
 
@@ -148,7 +148,7 @@ def learner_request(prompt: str, given: LearnerInput) -> Request:
     """A learner sees neither system messages nor tool calls."""
     turns = [
         Tag("turn", message.content, {"from": "learner" if message.role == "user" else "tutor"})
-        for message in standing(given.conversation)
+        for message in without_retried(given.conversation)
         if message.role != "system"
     ]
     tags = [Tag("persona", given.persona), Tag("conversation", turns)]
@@ -177,7 +177,7 @@ def _conversations(conversations: Sequence[Conversation]) -> list[Tag]:
     return [
         Tag(
             "conversation",
-            [tag for turn in standing(conversation) for tag in _turn(turn)],
+            [tag for turn in without_retried(conversation) for tag in _turn(turn)],
             later if number else {},
         )
         for number, conversation in enumerate(conversations)

@@ -1,4 +1,4 @@
-"""Each role's standing instructions. A run freezes them, so a change here never alters one under way."""
+"""Each role's system prompt. A run freezes them, so a change here never alters one under way."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The maintainer's and the proposer's replies, held against the brief that they were given."""
+"""The maintainer's and the proposer's replies, validated against the brief that they were given."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ R = TypeVar("R", bound=Record)
 
 
 def read_findings(text: str, brief: Brief, scrubber: Scrubber) -> Findings:
-    """A pattern that rests on no case of the brief is left out."""
+    """A pattern that cites no case of the brief is left out."""
     reply = reply_object(text, "patterns")
     if not isinstance(reply["patterns"], list):
         raise unreadable('"patterns" is not a list.')

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections import OrderedDict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from evalfarm_core.model.jobs import Attempt
@@ -22,12 +23,12 @@ class _Live:
     wait_until: float = 0
     unchanged: BatchStatus | None = None
 
-    def tell(self) -> BatchStatus:
+    def tell(self, now: float) -> BatchStatus:
         if self.unchanged and not self.attempts:
             return self.unchanged
         limits, batch = self.limits, self.batch
         if limits and self.wait_until:
-            left = round(self.wait_until - time.monotonic(), 3)
+            left = round(self.wait_until - now, 3)
             limits = limits.model_copy(update={"retry_after": max(left, 0.001)})
         news = BatchStatus(
             id=batch.id,
@@ -44,7 +45,15 @@ class _Live:
 
 
 class News:
-    def __init__(self, worker: str, max_in_flight: int) -> None:
+    def __init__(
+        self,
+        worker: str,
+        max_in_flight: int,
+        *,
+        clock: Callable[[], float] = time.monotonic,
+        wall_clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._clock, self._wall_clock = clock, wall_clock
         self.fresh = threading.Event()
         """Set while there is something that no report has told."""
         self._worker, self._max_in_flight = worker, max_in_flight
@@ -86,7 +95,7 @@ class News:
                 merged = live.limits and live.limits.model_copy(update=limits.model_dump(exclude_none=True))
                 live.limits = merged or limits
                 if limits.retry_after:
-                    live.wait_until = max(live.wait_until, time.monotonic() + limits.retry_after)
+                    live.wait_until = max(live.wait_until, self._clock() + limits.retry_after)
         self.fresh.set()
 
     def drain(self) -> None:
@@ -97,13 +106,13 @@ class News:
         """Each attempt is in one report only, so the caller must see that it arrives."""
         with self._lock:
             self.fresh.clear()
-            batches = tuple(live.tell() for live in self._live.values())
+            batches = tuple(live.tell(self._clock()) for live in self._live.values())
             self._live = {name: live for name, live in self._live.items() if live.running}
             self._sequence += 1
             return Heartbeat(
                 worker=self._worker,
                 sequence=self._sequence,
-                clock=time.time(),
+                clock=self._wall_clock(),
                 max_in_flight=self._max_in_flight,
                 batches=batches,
             )

@@ -42,7 +42,15 @@ class _Lane:
 class Committer:
     """Belongs to one event loop. Each order and kind of body has a lane, with one write at a time."""
 
-    def __init__(self, inputs: Inputs, executor: Executor, more_is_coming: Callable[[], bool]) -> None:
+    def __init__(
+        self,
+        inputs: Inputs,
+        executor: Executor,
+        more_is_coming: Callable[[], bool],
+        *,
+        nonce: Callable[[], str] = lambda: secrets.token_hex(8),
+    ) -> None:
+        self._nonce = nonce
         self._inputs, self._executor, self._more_is_coming = inputs, executor, more_is_coming
         self._lanes: dict[tuple[OrderName, str], _Lane] = {}
 
@@ -76,7 +84,7 @@ class Committer:
 
     async def _write(self, order: OrderName, group: list[_Waiting]) -> None:
         entries = tuple(each.entry for each in group)
-        segment = Segment(order=order.digest, nonce=secrets.token_hex(8), entries=entries)
+        segment = Segment(order=order.digest, nonce=self._nonce(), entries=entries)
         digest = await self._put(order, segment)
         if entries[0].attempt.next is not None:
             self._inputs.keep(order, digest, segment, sum(each.weight for each in group))

@@ -1,0 +1,44 @@
+"""Turns the way that a job ended into what is reported to the scheduler, and what is stored."""
+
+from __future__ import annotations
+
+from evalfarm_core.model.jobs import PROBE, Attempt, Job, Outcome, Step
+from evalfarm_core.model.results import Body, Failure
+from evalfarm_core.model.roles import Role
+from evalfarm_worker.jobs.protocol import Result
+from evalfarm_worker.outcomes import NoResult
+from evalfarm_worker.providers.client import Receipt
+
+Ending = Result | NoResult | None
+"""None stands for a probe that was answered."""
+
+_STORED: tuple[Outcome, ...] = ("unusable", "fault", "impossible", "blocked")
+_REPLY_CHARACTERS_KEPT = 20_000
+
+
+def attempt_of(job: Job, role: Role | None, receipt: Receipt, ending: Ending) -> tuple[Attempt, Body | None]:
+    """The attempt, and the body to store with it. An attempt with no body is only reported."""
+    outcome: Outcome = "done"
+    body: Body | None = None
+    following: Step | None = None
+    code = ""
+    if isinstance(ending, Result):
+        body, following = ending
+    elif ending is not None:
+        outcome, code = ending.outcome, ending.code
+        if outcome in _STORED and job.episode != PROBE:
+            body = Failure(kind="failure", detail=ending.detail, reply=receipt.reply[:_REPLY_CHARACTERS_KEPT])
+    attempt = Attempt(
+        episode=job.episode,
+        step=job.step,
+        role=role,
+        outcome=outcome,
+        code=code,
+        billed=receipt.bill.billed,
+        input_tokens=receipt.bill.input_tokens,
+        output_tokens=receipt.bill.output_tokens,
+        seconds=receipt.seconds,
+        after=job.after,
+        next=following,
+    )
+    return attempt, body
