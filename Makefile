@@ -1,6 +1,7 @@
 # Needs only make and Python 3.11 or later. Choose one with `make PYTHON=/path/to/python`.
 
 PYTHON ?=
+FUZZ_SECONDS ?= 30
 CANDIDATES := python3 python3.13 python3.12 python3.11 python3.14 python3.15 python
 # The interpreter behind any active virtual environment, which may be the one about to be replaced.
 IF_RECENT := import sys; sys.version_info >= (3, 11) and print(sys._base_executable)
@@ -10,7 +11,7 @@ FINISHED := .venv/finished-$(firstword $(shell { pwd; echo "$(PYTHON)"; cat pypr
 INSTALL := .venv/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 IN_VENV := PATH="$$PWD/.venv/bin:$$PATH:$$PWD/.servers/bin"
 
-.PHONY: demo test lint
+.PHONY: demo test lint fuzz
 .NOTPARALLEL:
 
 demo: $(FINISHED)
@@ -24,6 +25,11 @@ lint: .venv/with-lint
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+fuzz: .venv/with-fuzz
+	for fuzzer in tests/fuzz/fuzz_*.py; do \
+	    .venv/bin/python $$fuzzer -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=.venv/ || exit 1; \
+	done
 
 $(FINISHED):
 	@for name in $(if $(PYTHON),"$(PYTHON)",$(CANDIDATES)); do \

@@ -1,7 +1,4 @@
-"""Fuzzes the reading of waits and limits from a provider's headers and errors.
-
-Needs atheris: python tests/fuzz/fuzz_durations.py -max_total_time=30
-"""
+"""Fuzzes the reading of waits and limits from a provider's headers and errors. `make fuzz` runs it."""
 
 import sys
 

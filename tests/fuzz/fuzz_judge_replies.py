@@ -1,7 +1,4 @@
-"""Fuzzes the reading of a judge's reply.
-
-Needs atheris: python tests/fuzz/fuzz_judge_replies.py -max_total_time=30
-"""
+"""Fuzzes the reading of a judge's reply. `make fuzz` runs it."""
 
 import sys
 

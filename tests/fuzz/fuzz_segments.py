@@ -1,7 +1,4 @@
-"""Fuzzes the loading of a segment whose digest is right but whose content is not.
-
-Needs atheris: python tests/fuzz/fuzz_segments.py -max_total_time=30
-"""
+"""Fuzzes the loading of a segment whose digest is right but whose content is not. `make fuzz` runs it."""
 
 import sys
 

@@ -1,7 +1,4 @@
-"""Fuzzes the skill-map parser, the rules over it, and the number reader.
-
-Needs atheris: python tests/fuzz/fuzz_skill_maps.py -max_total_time=40
-"""
+"""Fuzzes the skill-map parser, the rules over it, and the number reader. `make fuzz` runs it."""
 
 import sys
 from fractions import Fraction
