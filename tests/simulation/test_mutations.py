@@ -2,6 +2,7 @@
 
 import pytest
 
+from evalfarm_core.errors import Unreachable
 from evalfarm_core.model.results import Execution
 from evalfarm_gate.project import ledger, pointer
 from evalfarm_gate.runs import control, steps, submission
@@ -15,6 +16,7 @@ from evalfarm_scheduler.orders.retries import Attempts
 from evalfarm_scheduler.orders.state import Tally
 from evalfarm_storage.memory import MemoryBackend
 from evalfarm_worker.jobs import loading
+from evalfarm_worker.outcomes import NoResult
 from tests.simulation import scenarios
 from tests.simulation.histories import seeds_of, stormy
 from tests.simulation.marker import reply_in
@@ -101,7 +103,10 @@ def test_accepting_the_judgment_of_a_duplicate_is_caught(wrap):
         if job.after is None:
             return await real(name, role, job, case, inputs)
         segments = inputs.segments_of(name)
-        entries = (entry for digest in segments.digests() for entry in segments.get(digest).entries)
+        try:
+            entries = [entry for digest in segments.digests() for entry in segments.get(digest).entries]
+        except Unreachable:
+            raise NoResult("returned", "store_away") from None
         twins = [
             entry.body
             for entry in entries
