@@ -4,9 +4,9 @@ import re
 import pytest
 from pydantic import ValidationError
 
-from evalfarm_core.checks import json_replies
 from evalfarm_core.checks.run import run_check
 from evalfarm_core.errors import TooLarge
+from evalfarm_core.matching import json_replies
 from evalfarm_core.model.conversations import Turn
 from evalfarm_core.model.criteria import Criterion
 from evalfarm_core.records import canonical_bytes

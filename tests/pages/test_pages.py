@@ -3,9 +3,9 @@ from contextlib import closing
 
 import pytest
 
+from evalfarm_core.episodes import opening, with_turn
 from evalfarm_core.model.cases import Case
 from evalfarm_core.model.conversations import ToolCall, Turn
-from evalfarm_core.model.episodes import opening, with_turn
 from evalfarm_gate.exports.episodes import EpisodeDocument, ToldDraw
 from evalfarm_gate.pages.rendering import templates
 from evalfarm_gate.pages.side_by_side import side_by_side

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from functools import partial
 from typing import NamedTuple
 
-from evalfarm_core.model.episodes import PROBE_SIZE
+from evalfarm_core.episodes import PROBE_SIZE
 from evalfarm_core.model.jobs import PROBE, Step
 from evalfarm_core.model.orders import Order
 from evalfarm_core.model.results import Execution, Judgment

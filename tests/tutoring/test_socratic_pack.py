@@ -3,10 +3,10 @@
 import pytest
 
 from evalfarm_core.checks.run import run_check
+from evalfarm_core.episodes import opening, with_scripted_turn, with_turn
 from evalfarm_core.model.cases import SPLITS, Case
 from evalfarm_core.model.conversations import Turn
 from evalfarm_core.model.criteria import RULE_NAMES
-from evalfarm_core.model.episodes import opening, with_scripted_turn, with_turn
 from evalfarm_core.prompts.requests import without_retried
 from evalfarm_packs.read import read_pack
 from evalfarm_simulator.socratic import reply

@@ -7,8 +7,8 @@ from contextlib import suppress
 
 from kombu import Connection
 
+from evalfarm_core.episodes import first_steps
 from evalfarm_core.model.cases import Case
-from evalfarm_core.model.episodes import first_steps
 from evalfarm_core.model.jobs import Job
 from evalfarm_core.model.orders import Arm, CaseChunk, Order, Part
 from evalfarm_core.model.revisions import Revision

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from evalfarm_core.episodes import PROBE_MAX_TOKENS, opening
 from evalfarm_core.model.briefs import Brief, FailedCriterion, TrainingFailure
-from evalfarm_core.model.episodes import PROBE_MAX_TOKENS, opening
 from evalfarm_core.model.jobs import PROBE
 from evalfarm_core.model.orders import RecordedReply, ReplyChunk
 from evalfarm_worker.jobs import judging

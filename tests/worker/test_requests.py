@@ -1,7 +1,7 @@
 import re
 
+from evalfarm_core.episodes import estimate, first_steps, opening, with_turn
 from evalfarm_core.model.conversations import Turn
-from evalfarm_core.model.episodes import estimate, first_steps, opening, with_turn
 from evalfarm_core.model.orders import Arm, CaseChunk, Order, Part
 from evalfarm_core.model.revisions import Revision
 from evalfarm_core.prompts.requests import ActorInput, JudgeInput, actor_request, judge_request

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from evalfarm_core.checks.numbers import final_answer, numbers_in, read_number
-from evalfarm_core.checks.regex import search
+from evalfarm_core.matching.regex import search
 from evalfarm_core.model.conversations import Conversation
 from evalfarm_core.model.criteria import (
     Check,
@@ -69,7 +69,7 @@ def _look(check: ContainsCheck | RegexCheck | JsonSchemaCheck | NumberCheck, rep
             return True, f'matches /{check.pattern[:80]}/ with "{matched[:80]}"'
         case JsonSchemaCheck():
             # jsonschema is slow to import, and most packs never need it.
-            from evalfarm_core.checks.json_replies import schema_fault
+            from evalfarm_core.matching.json_replies import schema_fault
 
             fault = schema_fault(check.json_schema, reply)
             return fault is None, "fits the schema" if fault is None else f"does not fit the schema: {fault}"

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints, field_validator
 
-from evalfarm_core.checks.regex import compile_pattern
 from evalfarm_core.errors import did_you_mean
+from evalfarm_core.matching.regex import compile_pattern
 from evalfarm_core.records import Record
 
 RuleName = Literal[
@@ -99,7 +99,7 @@ class JsonSchemaCheck(ReplyCheck):
     @classmethod
     def _is_safe_to_apply(cls, schema: dict[str, Any]) -> dict[str, Any]:
         # jsonschema is slow to import, and most packs never need it.
-        from evalfarm_core.checks.json_schema import vet_schema
+        from evalfarm_core.matching.json_schema import vet_schema
 
         vet_schema(schema)
         return schema

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from evalfarm_core.episodes import opening
 from evalfarm_core.model.cases import Case
 from evalfarm_core.model.conversations import Conversation
 from evalfarm_core.model.criteria import Criterion
-from evalfarm_core.model.episodes import opening
 from evalfarm_gate.exports.episodes import EpisodeDocument, MarkDocument, ToldDraw
 
 

@@ -15,8 +15,8 @@ from evalfarm_core.api.plans import (
     PlannedStage,
     PlanRequest,
 )
+from evalfarm_core.episodes import ASSUMPTIONS
 from evalfarm_core.model.cases import Split
-from evalfarm_core.model.episodes import ASSUMPTIONS
 from evalfarm_core.model.revisions import Revision
 from evalfarm_core.model.roles import ROLES, Role
 from evalfarm_core.prompts.requests import utf8_length

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from evalfarm_core.episodes import estimate, likely_tokens, tokens_in
 from evalfarm_core.model.briefs import Brief
 from evalfarm_core.model.cases import Case
-from evalfarm_core.model.episodes import estimate, likely_tokens, tokens_in
 from evalfarm_core.model.roles import Model, Role
 from evalfarm_core.prompts.requests import Request, maintainer_request, proposer_request
 from evalfarm_core.prompts.templates import PROMPTS

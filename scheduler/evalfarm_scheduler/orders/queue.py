@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 
-from evalfarm_core.model.episodes import PROBE_MAX_TOKENS, PROBE_SIZE, first_steps
+from evalfarm_core.episodes import PROBE_MAX_TOKENS, PROBE_SIZE, first_steps
 from evalfarm_core.model.jobs import PROBE, Job, Step
 from evalfarm_core.model.orders import Order
 from evalfarm_core.model.roles import Model, Role

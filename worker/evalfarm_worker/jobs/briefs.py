@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from evalfarm_core.episodes import brief_request
 from evalfarm_core.model.briefs import Brief
-from evalfarm_core.model.episodes import brief_request
 from evalfarm_core.model.orders import Order
 from evalfarm_core.model.results import Maintenance, Proposal
 from evalfarm_worker.jobs.protocol import Result, complete_text

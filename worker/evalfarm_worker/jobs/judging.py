@@ -6,8 +6,8 @@ import logging
 from dataclasses import dataclass
 
 from evalfarm_core.checks.run import run_check
+from evalfarm_core.episodes import needs_judge, said_nothing
 from evalfarm_core.model.cases import Case
-from evalfarm_core.model.episodes import needs_judge, said_nothing
 from evalfarm_core.model.orders import Order
 from evalfarm_core.model.results import Execution, Judgment, Mark
 from evalfarm_core.prompts.requests import JudgeInput, judge_request

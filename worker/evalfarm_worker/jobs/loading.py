@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from evalfarm_core.episodes import opening, recorded_execution
 from evalfarm_core.model.briefs import Brief
 from evalfarm_core.model.cases import Case
-from evalfarm_core.model.episodes import opening, recorded_execution
 from evalfarm_core.model.jobs import Job
 from evalfarm_core.model.orders import CaseChunk, Order, ReplyChunk
 from evalfarm_core.model.results import Execution

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from dataclasses import dataclass
 
-from evalfarm_core.model.episodes import PROBE_MAX_TOKENS
+from evalfarm_core.episodes import PROBE_MAX_TOKENS
 from evalfarm_core.model.roles import Model, Role
 from evalfarm_core.prompts.requests import PROBE_REQUEST
 from evalfarm_core.protocol.broker import Limits

@@ -5,9 +5,9 @@ from __future__ import annotations
 import hashlib
 from dataclasses import dataclass
 
+from evalfarm_core.episodes import final_step, next_step, with_scripted_turn, with_turn
 from evalfarm_core.model.cases import Case
 from evalfarm_core.model.conversations import Turn
-from evalfarm_core.model.episodes import final_step, next_step, with_scripted_turn, with_turn
 from evalfarm_core.model.orders import Order
 from evalfarm_core.model.results import Execution, Flag
 from evalfarm_core.prompts.requests import ActorInput, LearnerInput, actor_request, learner_request

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from evalfarm_core.episodes import likely_tokens, tokens_in
 from evalfarm_core.model.conversations import ToolCall
-from evalfarm_core.model.episodes import likely_tokens, tokens_in
 from evalfarm_core.model.roles import Role
 from evalfarm_core.prompts.requests import utf8_length
 from evalfarm_core.protocol.broker import Limits

@@ -14,9 +14,9 @@ from typing import Any
 from jsonschema import ValidationError, validators
 from referencing import Registry
 
-from evalfarm_core.checks.json_schema import VettedSchema, vet_schema
-from evalfarm_core.checks.regex import search
 from evalfarm_core.errors import TooLarge
+from evalfarm_core.matching.json_schema import VettedSchema, vet_schema
+from evalfarm_core.matching.regex import search
 
 MAX_REPLY_LENGTH = 250_000
 MAX_CPU_SECONDS = 2.0

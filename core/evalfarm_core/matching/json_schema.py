@@ -13,7 +13,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import specification_with
 
-from evalfarm_core.checks.regex import compile_pattern
+from evalfarm_core.matching.regex import compile_pattern
 
 MAX_SCHEMA_LENGTH = 100_000
 MAX_EXPANSION = 10_000

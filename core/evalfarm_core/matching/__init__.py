@@ -1,0 +1,1 @@
+"""Users' regular expressions and JSON Schemas, vetted and applied in bounded time."""
