@@ -6,7 +6,8 @@ from evalfarm_core.errors import Unreachable
 from evalfarm_core.model.results import Execution
 from evalfarm_gate.project import ledger, pointer
 from evalfarm_gate.runs import control, steps, submission
-from evalfarm_gate.runs.kinds import next_move
+from evalfarm_gate.runs.course import next_move
+from evalfarm_gate.runs.paired import Look
 from evalfarm_gate.runs.state import Verdict
 from evalfarm_gate.scoring import marking
 from evalfarm_gate.scoring.gaps import GapCount
@@ -52,9 +53,9 @@ def write_blindly(wrap, ref):
 
 
 def test_consuming_a_holdout_after_ordering_it_is_caught(wrap):
-    record = steps._put_on_record
-    wrap(steps, "_put_on_record", lambda real, run, stage: None if stage == "holdout" else real(run, stage))
-    wrap(steps, "_collect", lambda real, run: (record(run, run.state.stages[-1].name), real(run))[1])
+    record = Look.record
+    wrap(Look, "record", lambda real, look, run: {} if look.split == "holdout" else real(look, run))
+    wrap(steps, "_collect", lambda real, run: (record(next_move(run), run), real(run))[1])
     assert broken_rule(scenarios.promotion) == "consume, then run"
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import Field, StrictBool, StringConstraints, model_validator
+from pydantic import Field, StrictBool, StringConstraints
 
 from evalfarm_core.api.base import Document, Problem
 from evalfarm_core.api.requests import CapsRequest, Instructions
@@ -25,12 +25,6 @@ class PlanRequest(CapsRequest):
     force: StrictBool = False
     gain: Annotated[float, Field(ge=-1, le=1, strict=True)] = 0.1
     """The candidate's true gain in score, for the chances."""
-
-    @model_validator(mode="after")
-    def _fits_its_kind(self) -> Self:
-        if self.kind == "auto-improve" and (self.instructions is not None or self.drop_skills):
-            raise ValueError("auto-improve takes no instructions and drops no skills")
-        return self
 
 
 class Amounts(Document):

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Self
+from typing import Annotated
 
-from pydantic import Field, StrictBool, StrictInt, StringConstraints, model_validator
+from pydantic import Field, StrictBool, StrictInt, StringConstraints
 
 from evalfarm_core.api.runs import Kind
 from evalfarm_core.model.cases import Name
@@ -57,15 +57,3 @@ class RunRequest(CapsRequest):
     """Sending the same request again with the same key returns the run that it started."""
     variants: Annotated[tuple[Variant, ...], Field(max_length=MAX_VARIANTS)] = ()
     labels: Annotated[tuple[Label, ...], Field(max_length=MAX_LABELS)] = ()
-
-    @model_validator(mode="after")
-    def _fits_its_kind(self) -> Self:
-        if self.kind in ("compare", "promote") and self.instructions is None:
-            raise ValueError(f"{self.kind} needs the candidate's instructions")
-        if self.kind in ("auto-improve", "calibrate") and (self.instructions is not None or self.drop_skills):
-            raise ValueError(f"{self.kind} takes no instructions and drops no skills")
-        if bool(self.variants) != (self.kind == "sweep"):
-            raise ValueError("a sweep needs variants, and no other kind takes them")
-        if bool(self.labels) != (self.kind == "calibrate"):
-            raise ValueError("a calibration needs labels, and no other kind takes them")
-        return self

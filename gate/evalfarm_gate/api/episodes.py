@@ -14,7 +14,7 @@ from evalfarm_gate.auth.access import PROJECT_PREFIX, Reader
 from evalfarm_gate.exports.episodes import EpisodeDocument, tell
 from evalfarm_gate.pages.download import MEDIA_TYPES, Format, download
 from evalfarm_gate.policy import FamilyResult
-from evalfarm_gate.project import sealing
+from evalfarm_gate.runs import sealing
 from evalfarm_gate.runs.state import load_run
 
 T = TypeVar("T")

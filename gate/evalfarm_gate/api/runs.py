@@ -8,10 +8,10 @@ from evalfarm_core.api.runs import RunDocument
 from evalfarm_core.errors import Forbidden
 from evalfarm_gate.api.paging import Paging
 from evalfarm_gate.auth.access import PROJECT_PREFIX, Access, Admin, Reader, Runner
-from evalfarm_gate.project import sealing
 from evalfarm_gate.project.packs import StoredPack, find_pack, registrations
-from evalfarm_gate.runs import control
-from evalfarm_gate.runs.state import ACTIVATING, load_run, run_ids
+from evalfarm_gate.runs import control, sealing
+from evalfarm_gate.runs.kinds import kind_of
+from evalfarm_gate.runs.state import load_run, run_ids
 from evalfarm_gate.runs.submission import submit
 from evalfarm_gate.runs.view import run_document
 
@@ -21,10 +21,11 @@ router = APIRouter(prefix=PROJECT_PREFIX + "/runs", tags=["runs"])
 @router.post("", status_code=202)
 def submit_run(access: Runner, request: RunRequest) -> RunDocument:
     """Start a run. `promote` and `auto-improve` need that scope and, below admin, a registered pack."""
-    if request.kind in ACTIVATING:
+    activates = kind_of(request).activates(request)
+    if activates:
         access.caller.require("promote")
     pack = find_pack(access.project.store, request.pack)
-    if request.kind in ACTIVATING and not access.caller.may("admin"):
+    if activates and not access.caller.may("admin"):
         _require_registered(access, pack)
     return run_document(submit(access.project, request, pack, access.caller.name))
 
@@ -68,7 +69,8 @@ def unseal_run(access: Admin, run: str) -> RunDocument:
 
 
 def _require_control(access: Access, run: str) -> None:
-    if load_run(access.project, run).spec.kind in ACTIVATING:
+    spec = load_run(access.project, run).spec
+    if kind_of(spec).activates(spec):
         access.caller.require("promote")
 
 

@@ -11,7 +11,7 @@ from evalfarm_core.model.cases import SPLITS, Case, Split
 from evalfarm_core.model.conversations import Conversation
 from evalfarm_core.model.results import Flag
 from evalfarm_gate.exports.unscored import draws_so_far
-from evalfarm_gate.project import sealing
+from evalfarm_gate.runs import sealing
 from evalfarm_gate.runs.state import Run
 from evalfarm_gate.scoring.episodes import Episode, Episodes, OrderEpisodes
 from evalfarm_gate.scoring.reports import Draw

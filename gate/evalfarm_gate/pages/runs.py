@@ -13,7 +13,8 @@ from evalfarm_gate.pages.frame import Frame, Framed, PageNumber, Pager, projects
 from evalfarm_gate.pages.rendering import redirect
 from evalfarm_gate.pages.side_by_side import side_by_side
 from evalfarm_gate.pages.verdicts import verdict_of
-from evalfarm_gate.project import pointer, sealing
+from evalfarm_gate.project import pointer
+from evalfarm_gate.runs import sealing
 from evalfarm_gate.runs.state import load_run, run_ids
 from evalfarm_gate.runs.view import run_document
 from evalfarm_storage.prefetch import prefetched

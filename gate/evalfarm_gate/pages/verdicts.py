@@ -7,7 +7,7 @@ from typing import Any
 from evalfarm_core.api.runs import RunDocument
 from evalfarm_gate.pages.diffs import diff_of
 from evalfarm_gate.pages.plots import gain_plot
-from evalfarm_gate.project import sealing
+from evalfarm_gate.runs import sealing
 from evalfarm_gate.runs.state import Run
 from evalfarm_gate.scoring.families import Families
 

@@ -15,29 +15,27 @@ from evalfarm_core.api.plans import (
     PlannedStage,
     PlanRequest,
 )
+from evalfarm_core.api.requests import RunRequest
 from evalfarm_core.episodes import ASSUMPTIONS
-from evalfarm_core.model.cases import Split
+from evalfarm_core.model.cases import SPLITS, Split
 from evalfarm_core.model.revisions import Revision
 from evalfarm_core.model.roles import ROLES, Role
 from evalfarm_core.prompts.requests import utf8_length
 from evalfarm_core.settings.schema import Policy
-from evalfarm_gate.improve import briefing, cooldown
+from evalfarm_gate.improve import briefing
 from evalfarm_gate.planning import workload
 from evalfarm_gate.planning.rates import Rates
-from evalfarm_gate.planning.refusals import models_so_far, refusals_of, require_fresh_holdout
+from evalfarm_gate.planning.refusals import refusals_of, require_fresh_holdout, without_placeholders
 from evalfarm_gate.planning.workload import Calls, Stage, together
 from evalfarm_gate.policy import POLICIES, RULES_VERSION, Forecast, PackShape, Terms, find_policy
 from evalfarm_gate.project import pointer
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.project.packs import StoredPack, split_of
 from evalfarm_gate.runs.control import require_enforceable
-from evalfarm_gate.runs.spec import SPLITS_USED, require_a_change, revised
-from evalfarm_gate.runs.state import ACTIVATING, StageName
+from evalfarm_gate.runs.kinds import kind_of
+from evalfarm_gate.runs.spec import copied_families, require_a_change, require_fitting, revised
+from evalfarm_gate.runs.state import LATER_LOOK, SPLIT_OF_STAGE, StageName
 
-_CONFIRMATION: dict[Split, StageName] = {
-    "validation": "validation-confirmation",
-    "holdout": "holdout-confirmation",
-}
 Forecasts = dict[Policy, Forecast]
 
 
@@ -50,24 +48,28 @@ class _Planner:
         store = project.store
         self.project, self.request, self.pack = project, request, pack
         self.settings = project.farm.settings()
-        self.kind = request.kind or _usual_kind(request, pack)
-        self.used = SPLITS_USED[self.kind]
-        needed = {role for split in self.used for role in split_of(store, pack, split).roles}
-        needed |= {"maintainer", "proposer"} if self.kind == "auto-improve" else set()
+        self.name = request.kind or _usual_kind(request, pack)
+        shared = request.model_dump(include=set(RunRequest.model_fields))
+        self.run = RunRequest.model_validate({**shared, "kind": self.name})
+        require_fitting(self.run)
+        self.kind = kind_of(self.run)
+        self.used = self.kind.splits(self.run, self.settings, pack)
+        needed = self.kind.roles(project, pack, self.used)
         self.roles = [role for role in ROLES if role in needed]
-        self.rates = Rates(self.settings, models_so_far(self.settings, self.roles))
+        named = without_placeholders(self.settings)
+        self.rates = Rates(named, {role: named.model(role) for role in self.roles if named.section(role)})
 
         active = pointer.current(store)
         self.incumbent = store.get(active.revision, Revision) if active else Revision(base="")
         self.candidate = revised(self.incumbent, request.instructions, drop_skills=request.drop_skills)
-        if self.kind in ("compare", "promote") and request.instructions is not None:
+        if self.kind.needs_a_change() and request.instructions is not None:
             require_a_change(self.incumbent, self.candidate)
 
         # A bench has no verdict, so its plan tells the chances of a later test on the same pack.
-        later = self.kind == "teaching-bench" and "validation" in pack.splits
+        later = self.used == ("train",) and "validation" in pack.splits
         self.profiles = {
             split: workload.profile(store, split_of(store, pack, split), self.rates.models)
-            for split in SPLITS_USED["auto-improve"]
+            for split in SPLITS
             if split in self.used or (later and split in pack.splits)
         }
 
@@ -96,7 +98,7 @@ class _Planner:
         consumed = any(each.code == "holdout_consumed" for each in refusals)
         return PlanDocument(
             **whole.model_dump(),
-            kind=self.kind,
+            kind=self.name,
             pack=self.pack.digest,
             policy=self.settings.gate.policy,
             repeats=self.settings.run.repeats,
@@ -107,7 +109,7 @@ class _Planner:
             caps=self.request.caps,
             would_pause=would_pause,
             may_pause=may_pause,
-            holdout_available=not consumed if self.kind in ACTIVATING else None,
+            holdout_available=not consumed if "holdout" in self.used else None,
             refusals=refusals,
             gain=self.request.gain,
             chances=_chances(*self.powers.values()),
@@ -127,20 +129,31 @@ class _Planner:
         repeats = self.settings.run.repeats
         candidate = utf8_length(self.candidate.instructions)
         incumbent = utf8_length(self.incumbent.instructions) or candidate
-        if "train" in self.used:
-            yield workload.split_stage("train", self.profiles["train"], [candidate], repeats)
-        if self.kind == "auto-improve":
-            background = briefing.background(self.project, self.incumbent)
-            yield from workload.advice_stages(self.profiles["train"], background, self.rates.models)
-            candidate += workload.SKILL_TOKENS * workload.BYTES_A_TOKEN
-        for split, confirmation in _CONFIRMATION.items():
-            if split not in self.used:
-                continue
-            profile, arms = self.profiles[split], [incumbent, candidate]
-            forecast = self.powers[split][self.settings.gate.policy]
-            yield workload.split_stage(split, profile, arms, repeats)
-            if most := forecast.most_later_episodes:
-                yield workload.confirmation_stage(confirmation, profile, arms, forecast.later_episodes, most)
+        for stage in self.kind.outline(self.run, self.settings):
+            split = SPLIT_OF_STAGE.get(stage.name)
+            if split is None:
+                advice = self._advice[stage.name]
+                calls = {call: times * stage.arms for call, times in advice.expected.items()}
+                yield Stage(stage.name, calls, calls)
+                if stage.name == "propose":
+                    candidate += workload.SKILL_TOKENS * workload.BYTES_A_TOKEN
+            elif split == "train":
+                arms = [candidate] * stage.arms
+                yield workload.split_stage(split, self.profiles[split], arms, repeats * stage.share)
+            else:
+                yield from self._looks(split, [incumbent, candidate])
+
+    def _looks(self, split: Split, arms: list[int]) -> Iterator[Stage]:
+        profile, forecast = self.profiles[split], self.powers[split][self.settings.gate.policy]
+        yield workload.split_stage(split, profile, arms, self.settings.run.repeats)
+        if most := forecast.most_later_episodes:
+            yield workload.confirmation_stage(LATER_LOOK[split], profile, arms, forecast.later_episodes, most)
+
+    @cached_property
+    def _advice(self) -> dict[StageName, Stage]:
+        background = briefing.background(self.project, self.incumbent)
+        stages = workload.advice_stages(self.profiles["train"], background, self.rates.models)
+        return {stage.name: stage for stage in stages}
 
     def _planned(self, stage: Stage) -> PlannedStage:
         duration = self.rates.duration(stage.expected)
@@ -162,20 +175,18 @@ class _Planner:
         store = self.project.store
         checks: list[Callable[[], object]] = [partial(self.settings.model, role) for role in self.roles]
         checks.append(
-            partial(require_enforceable, self.request.caps, self.rates.models.items(), self.settings)
+            partial(require_enforceable, self.request.caps, self.rates.models.items(), self.rates.settings)
         )
-        if self.kind != "teaching-bench" or self.request.instructions is None:
+        if self.kind.needs_pointer(self.run):
             checks.append(partial(pointer.active, store))
-        if self.kind == "auto-improve" and not self.request.force:
-            checks.append(partial(cooldown.require_rested, self.project))
-        if self.kind in ACTIVATING:
+        checks += self.kind.admission_checks(self.project, self.run)
+        if "holdout" in self.used:
             checks.append(partial(require_fresh_holdout, store, self.pack))
         return refusals_of(checks)
 
     def _notes(self, expected: Calls) -> Iterator[str]:
         for role in self.roles:
-            section = self.settings.section(role)
-            if section and section.cost(0, 0) is None:
+            if role in self.rates.models and self.rates.prices(role) is None:
                 yield (
                     f"The cost is unknown until [{role}] has input_price_per_million and "
                     "output_price_per_million."
@@ -185,9 +196,7 @@ class _Planner:
                 f"Some {role} requests look larger than a whole minute's tokens_per_minute, and would be "
                 f"missing. Raise the limit, or lower max_tokens under [{role}]."
             )
-        for split in self.profiles:
-            if copies := len(split_of(self.project.store, self.pack, split).merged):
-                yield f"{split}: {copies:,} of its families are copies of others, and are counted with them."
+        yield from copied_families(self.project.store, self.pack, self.profiles)
 
     def _assumptions(self) -> Iterator[str]:
         yield from ASSUMPTIONS
@@ -196,9 +205,9 @@ class _Planner:
         if not self.incumbent.base:
             stand_in = "be as long as those given" if self.candidate.base else "be empty"
             yield f"There is no active revision, so its instructions are taken to {stand_in}."
-        elif self.kind in ("compare", "promote") and self.request.instructions is None:
+        elif self.kind.needs_a_change() and self.request.instructions is None:
             yield "No candidate was given, so it is taken to be as long as the active revision."
-        if self.kind == "auto-improve":
+        if "proposer" in self.roles:
             yield (
                 f"The sample of failures is full, the maintainer writes {workload.FINDINGS_TOKENS} tokens, "
                 f"and the proposer {workload.SKILL_TOKENS}."

@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from evalfarm_core.api.plans import Amounts
-from evalfarm_core.model.roles import Model, Role
+from evalfarm_core.model.roles import Role
+from evalfarm_core.model.usage import Prices, Usage
+from evalfarm_core.settings.pricing import prices_of
 from evalfarm_core.settings.schema import Settings
 from evalfarm_gate.planning.workload import Call, Calls, Models
 
@@ -43,7 +45,11 @@ class Rates:
         used: defaultdict[tuple[str, str], float] = defaultdict(float)
         for call, times in calls.items():
             if model := self.models.get(call.role):
-                for name, amount in zip(LIMITS, (1, _charged(call, model), call.output_tokens), strict=True):
+                for name, amount in zip(
+                    LIMITS,
+                    (1, model.limit_tokens(call.input_tokens, model.max_tokens), call.output_tokens),
+                    strict=True,
+                ):
                     used[self.settings.pool_of(model), name] += amount * times
         waits = (
             (60 * amount / limit, f"{pool}: {name} = {limit:,.10g}")
@@ -60,18 +66,26 @@ class Rates:
         """The roles with a request that a whole minute's tokens would not cover."""
         for role, model in self.models.items():
             limit = self._limit(self.settings.pool_of(model), "tokens_per_minute")
-            if limit and any(_charged(call, model) > limit for call in calls if call.role == role):
+            if limit and any(
+                model.limit_tokens(call.input_tokens, model.max_tokens) > limit
+                for call in calls
+                if call.role == role
+            ):
                 yield role
 
+    def prices(self, role: Role) -> Prices | None:
+        model = self.models.get(role)
+        return prices_of(model, role, self.settings) if model else None
+
     def _cost(self, call: Call) -> float | None:
-        section = self.settings.section(call.role)
-        return section.cost(call.input_tokens, call.output_tokens) if section else None
+        prices = self.prices(call.role)
+        return prices.cost(Usage(1, call.input_tokens, call.output_tokens)) if prices else None
 
     def _reserved(self, call: Call) -> float | None:
-        section, model = self.settings.section(call.role), self.models.get(call.role)
-        if section is None or model is None or (model.max_tokens is None and section.cost(0, 1)):
-            return None
-        return section.cost(call.most_input_tokens, model.max_tokens or 0)
+        prices = self.prices(call.role)
+        return (
+            prices.worst_cost(call.most_input_tokens, self.models[call.role].max_tokens) if prices else None
+        )
 
     def _limit(self, pool: str, name: str) -> float | None:
         """Where the providers of one pool disagree, the lowest holds."""
@@ -87,8 +101,3 @@ class Rates:
 def _total(costs: list[tuple[float | None, float]]) -> float | None:
     known = [cost * times for cost, times in costs if cost is not None]
     return round(math.fsum(known), _COST_DIGITS) if len(known) == len(costs) else None
-
-
-def _charged(call: Call, model: Model) -> int:
-    """OpenAI counts the larger of a call's input and its max_tokens against the limit; others, the input."""
-    return max(call.input_tokens, model.max_tokens or 0) if model.api == "openai" else call.input_tokens

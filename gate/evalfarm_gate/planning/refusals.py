@@ -1,4 +1,4 @@
-"""Why a run would not start now. A plan tells all of it, and still gives its figures."""
+"""Why a run would not start now. A plan lists every reason, and still gives its figures."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from evalfarm_core.api.base import Problem
 from evalfarm_core.errors import BadInput, Refused
-from evalfarm_core.model.roles import Model, Role
+from evalfarm_core.model.roles import ROLES
 from evalfarm_core.settings.schema import PLACEHOLDER_MODEL, Settings
 from evalfarm_gate.project import ledger
 from evalfarm_gate.project.packs import StoredPack, split_of
@@ -32,12 +32,11 @@ def require_fresh_holdout(store: Store, pack: StoredPack) -> None:
         )
 
 
-def models_so_far(settings: Settings, roles: Iterable[Role]) -> dict[Role, Model]:
+def without_placeholders(settings: Settings) -> Settings:
     """Starter settings name no model yet, but their prices, limits and max_tokens already count."""
-    models = {}
-    for role in roles:
+    named: dict[str, object] = {}
+    for role in ROLES:
         if section := settings.section(role):
             name = f"({role})" if section.model == PLACEHOLDER_MODEL else section.model
-            named = settings.model_copy(update={role: section.model_copy(update={"model": name})})
-            models[role] = named.model(role)
-    return models
+            named[role] = section.model_copy(update={"model": name})
+    return settings.model_copy(update=named)

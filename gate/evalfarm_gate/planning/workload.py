@@ -78,7 +78,7 @@ def profile(store: Store, split: StoredSplit, models: Models) -> Profile:
     )
 
 
-def split_stage(name: StageName, split: Profile, arms: Sequence[int], repeats: int) -> Stage:
+def split_stage(name: StageName, split: Profile, arms: Sequence[int], repeats: float) -> Stage:
     """`arms` has the length of each arm's instructions, in bytes."""
     calls = _on_arms(split.calls, arms, repeats)
     return Stage(name, calls, calls)
@@ -144,10 +144,12 @@ def _length(episode: Sequence[Call]) -> tuple[int, int]:
 
 
 def _on_arms(calls: Calls, arms: Sequence[int], passes: float) -> Calls:
-    return together({_told(call, arm): times * passes for call, times in calls.items()} for arm in arms)
+    return together(
+        {_with_instructions(call, arm): times * passes for call, times in calls.items()} for arm in arms
+    )
 
 
-def _told(call: Call, instructions: int) -> Call:
+def _with_instructions(call: Call, instructions: int) -> Call:
     if call.role != "actor":
         return call
     return call._replace(

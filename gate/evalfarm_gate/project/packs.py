@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Literal
 
@@ -11,7 +12,7 @@ from evalfarm_core.errors import BadInput, NotFound, did_you_mean
 from evalfarm_core.model.cases import SPLITS, Case, Split
 from evalfarm_core.model.orders import CaseChunk, Part
 from evalfarm_core.model.roles import Role
-from evalfarm_core.records import Digest, Record, Stored
+from evalfarm_core.records import Digest, Record, Stored, canonical_bytes
 from evalfarm_gate.project.context import Project
 from evalfarm_packs.pack import Pack
 from evalfarm_storage.prefetch import prefetched
@@ -35,7 +36,7 @@ class StoredSplit(Stored):
     merged: dict[str, str]
     """Each family that is a copy, and the family that it counts as."""
     roles: tuple[Role, ...]
-    """Whom its cases need."""
+    """The roles that its cases call."""
 
     def family_of(self, case: Case) -> str:
         return self.merged.get(case.family, case.family)
@@ -101,6 +102,15 @@ def store_cases(store: Store, lines: Iterable[bytes], repeats: int = 1) -> tuple
         return Part(source=store.put_bytes(data), count=len(chunk), repeats=repeats)
 
     return tuple(prefetched(put, in_chunks(lines), ahead=4))
+
+
+def parts_of_families(store: Store, split: StoredSplit, repeats: Mapping[str, int]) -> tuple[Part, ...]:
+    """The cases of these families, each family with its own number of repeats."""
+    lines = defaultdict(list)
+    for case in cases_of(store, split.parts):
+        if times := repeats.get(split.family_of(case)):
+            lines[times].append(canonical_bytes(case))
+    return tuple(part for times in sorted(lines) for part in store_cases(store, lines[times], times))
 
 
 def in_chunks(lines: Iterable[bytes]) -> Iterator[list[bytes]]:

@@ -1,4 +1,4 @@
-"""Tells a revision, a generation, and how two revisions differ."""
+"""The documents of a revision and of a generation, and the diff of two revisions."""
 
 from __future__ import annotations
 

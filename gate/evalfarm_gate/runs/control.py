@@ -7,17 +7,18 @@ from collections.abc import Iterable
 from evalfarm_core.errors import BadInput
 from evalfarm_core.model.roles import Model, Role
 from evalfarm_core.protocol.run_control import Caps, PauseReason
+from evalfarm_core.settings.pricing import prices_of
 from evalfarm_core.settings.schema import Settings
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.runs import steps
-from evalfarm_gate.runs.state import SPLIT_OF_STAGE, Run, Verdict, load_run
+from evalfarm_gate.runs.state import Run, Verdict, load_run
 from evalfarm_storage.open_runs import OpenRun, OpenRunEntry
 
 
 def post(project: Project, run_id: str, epoch: int) -> None:
-    """Comes before the state that it announces, so that no crash leaves a running run unseen."""
-    notice, posted = OpenRun(project.name, run_id, epoch), OpenRunEntry(at=project.farm.clock())
-    project.farm.store.update_ref(notice.ref, OpenRunEntry, lambda _: posted)
+    """Add the run to the index of open runs. Do so before writing its state, or a crash could hide it."""
+    opened, entry = OpenRun(project.name, run_id, epoch), OpenRunEntry(at=project.farm.clock())
+    project.farm.store.update_ref(opened.ref, OpenRunEntry, lambda _: entry)
 
 
 def pause(project: Project, run_id: str, by: str) -> Run:
@@ -72,11 +73,7 @@ def resume(project: Project, run_id: str, new_caps: Caps) -> Run:
 def is_repairable(run: Run) -> bool:
     """A holdout's verdict is final even when it is `invalid`: a second try would be a second look."""
     state = run.state
-    if (
-        state.status != "invalid"
-        or not state.verdict
-        or SPLIT_OF_STAGE.get(state.stages[-1].name) == "holdout"
-    ):
+    if state.status != "invalid" or not state.verdict or state.stages[-1].split == "holdout":
         return False
     return run.project.store.get(state.verdict, Verdict).reasons == ("missing_evidence",)
 
@@ -86,8 +83,7 @@ def require_enforceable(caps: Caps, models: Iterable[tuple[Role, Model]], settin
     if caps.max_cost is None:
         return
     for role, model in models:
-        section = settings.section(role)
-        if section is None or section.cost(0, 0) is None:
+        if prices_of(model, role, settings) is None:
             raise BadInput(
                 f"--max-cost needs input_price_per_million and output_price_per_million under [{role}] in "
                 "evalfarm.toml. Add them, or use --max-calls.",

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from evalfarm_core.model.orders import Order
 from evalfarm_core.model.revisions import Revision
 from evalfarm_core.protocol.run_control import Manifest, ManifestPage
 from evalfarm_core.records import Digest, Stored, canonical_bytes, digest_of
-from evalfarm_gate.runs.assessment import assess
-from evalfarm_gate.runs.kinds import Begin, next_move
+from evalfarm_gate.runs.course import moves
 from evalfarm_gate.runs.state import Run, Stage, Verdict
+from evalfarm_gate.runs.work import Work, results_of
 from evalfarm_gate.scoring.calibration import CalibrationReport
 from evalfarm_gate.scoring.families import Families
 from evalfarm_gate.scoring.reports import SplitReport
@@ -29,15 +28,14 @@ def replay(run: Run) -> Iterator[str]:
     state, store = run.state, run.project.store
     for revision in filter(None, (run.spec.incumbent, run.spec.candidate)):
         store.get(revision, Revision)
+    course = moves(run)
     for number, stage in enumerate(state.stages):
-        before = replace(
-            run, held=replace(run.held, value=state.model_copy(update={"stages": state.stages[:number]}))
-        )
-        if not _follows(before, stage):
+        before, work = run.before(number), next(course, None)
+        if not isinstance(work, Work) or not _follows(before, work, stage):
             yield f"its {stage.name} stage is not the work that its pack and settings call for"
         elif stage.manifest and stage.report:
             _read_segments(run, number, stage.manifest)
-            derived = assess(run, stage, _name)
+            derived = work.assess(before, results_of(run, stage), _name)
             stored = store.get(stage.report, type(derived))
             if not _agree(_substance(stored), _substance(derived)):
                 yield f"its {stage.name} report does not follow from the judgments"
@@ -51,18 +49,17 @@ def replay(run: Run) -> Iterator[str]:
         store.get(digest, Verdict)
     if state.verdict:
         verdict = store.get(state.verdict, Verdict)
-        if verdict != next_move(run) or (state.ended_at and state.status != verdict.status):
+        if verdict != next(course, None) or (state.ended_at and state.status != verdict.status):
             yield "its verdict does not follow from its reports"
     elif state.status not in ("running", "paused", "cancelled", "refused"):
         yield f"it is {state.status} without a verdict"
 
 
-def _follows(before: Run, stage: Stage) -> bool:
-    move, order = next_move(before), before.project.store.get(stage.order, Order)
-    if not isinstance(move, Begin) or move.stage != stage.name:
+def _follows(before: Run, work: Work[Any], stage: Stage) -> bool:
+    order = before.project.store.get(stage.order, Order)
+    if work.name != stage.name:
         return False
-    # A brief holds the knowledge of its day, so it cannot be written again.
-    return stage.name in ("maintain", "propose") or canonical_bytes(move.order()) == canonical_bytes(order)
+    return not work.reproducible or canonical_bytes(work.order(before)) == canonical_bytes(order)
 
 
 def _read_segments(run: Run, number: int, manifest: Digest) -> None:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field
 
-from evalfarm_core.errors import NotFound
+from evalfarm_core.api.runs import Kind as Kind
+from evalfarm_core.api.runs import StageName as StageName
+from evalfarm_core.api.runs import Status as Status
+from evalfarm_core.errors import Damaged, NotFound
 from evalfarm_core.model.cases import Split
 from evalfarm_core.model.orders import Arm
 from evalfarm_core.model.roles import Model, Role
@@ -25,22 +28,8 @@ from evalfarm_storage.store import Held
 
 T = TypeVar("T", bound=Stored)
 
-Kind = Literal["teaching-bench", "compare", "promote", "auto-improve", "sweep", "calibrate"]
 Decided = Literal["completed", "accepted", "rejected", "invalid"]
-Status = Literal["running", "paused", "cancelled", "refused", Decided]
-StageName = Literal[
-    "train",
-    "maintain",
-    "propose",
-    "validation",
-    "validation-confirmation",
-    "holdout",
-    "holdout-confirmation",
-    "calibration",
-]
 
-ACTIVATING: frozenset[Kind] = frozenset({"promote", "auto-improve"})
-"""The only kinds that have a path to the holdout and the pointer."""
 SPLIT_OF_STAGE: dict[StageName, Split] = {
     "train": "train",
     "validation": "validation",
@@ -48,6 +37,11 @@ SPLIT_OF_STAGE: dict[StageName, Split] = {
     "holdout": "holdout",
     "holdout-confirmation": "holdout",
 }
+LATER_LOOK: dict[Split, StageName] = {
+    "validation": "validation-confirmation",
+    "holdout": "holdout-confirmation",
+}
+"""The name of each look at a split after the first."""
 
 
 class Spec(Stored):
@@ -72,9 +66,9 @@ class Spec(Stored):
     variants: tuple[Arm, ...] = ()
     """The arms of a sweep."""
     labels: Digest | None = None
-    """What a calibration holds the judge against."""
+    """The labels that a calibration compares the judge with."""
     ledger_checked: int = 0
-    """How many ledger entries the holdout was found clear of at submission."""
+    """How many ledger entries the holdout had been checked against when the run was submitted."""
     warnings: tuple[str, ...] = ()
 
     def gate_policy(self) -> GatePolicy:
@@ -89,13 +83,24 @@ class Spec(Stored):
 
 
 class Stage(Record):
+    """One order of a run, which holds its arms. Its number, its place in `State.stages`, identifies it."""
+
     name: StageName
+    """A label, which several stages may share."""
+    round: int = 0
+    """Which pass over its split this is: a later look at a test, or a round of a search."""
     order: Digest
     repairs: int = 0
     candidates_seen: int | None = None
     manifest: Digest | None = None
     report: Digest | None = None
     spend: dict[Role, Spend] = {}
+    caps: Caps = Caps()
+    """Those in force when its results were collected."""
+
+    @property
+    def split(self) -> Split | None:
+        return SPLIT_OF_STAGE.get(self.name)
 
 
 class Verdict(Stored):
@@ -143,7 +148,18 @@ class Run:
     def spec(self) -> Spec:
         return self.project.store.get(self.state.spec, Spec)
 
+    def before(self, number: int) -> Run:
+        """The run as it stood before that stage began. It is for reading only."""
+        state = self.state.model_copy(update={"stages": self.state.stages[:number]})
+        earlier = Run(self.project, self.id, replace(self.held, value=state))
+        earlier.__dict__["spec"] = self.spec  # Saves reading it again.
+        return earlier
+
+    def stages_of(self, split: Split) -> list[Stage]:
+        return [stage for stage in self.state.stages if stage.split == split]
+
     def stage(self, name: StageName) -> Stage | None:
+        """The first of that name."""
         return next((stage for stage in self.state.stages if stage.name == name), None)
 
     def report(self, name: StageName, kind: type[T]) -> T | None:
@@ -151,14 +167,22 @@ class Run:
         return self.project.store.get(stage.report, kind) if stage and stage.report else None
 
     def split_report(self, split: Split) -> SplitReport | None:
-        """The split's latest: a confirmation's report takes the place of the one that asked for it."""
-        names = [stage.name for stage in self.state.stages if SPLIT_OF_STAGE.get(stage.name) == split]
-        return next(filter(None, (self.report(name, SplitReport) for name in reversed(names))), None)
+        """Of a test, the latest look's, which covers the earlier ones. Of training, the first stage's."""
+        reports = [stage.report for stage in self.stages_of(split) if stage.report]
+        if not reports:
+            return None
+        return self.project.store.get(reports[0 if split == "train" else -1], SplitReport)
 
     def change(self, **fields: object) -> bool:
         """False if the run has changed since it was read; nothing is then written."""
         state = self.state.model_copy(update={**fields, "changed": self.project.farm.clock()})
         return self.project.store.swap_ref(run_ref(self.id), self.held, state)
+
+
+def required(digest: Digest | None) -> Digest:
+    if digest is None:
+        raise Damaged("A run's record lacks something that its kind needs. Run `evalfarm verify`.")
+    return digest
 
 
 def find_run(project: Project, run_id: str) -> Run | None:

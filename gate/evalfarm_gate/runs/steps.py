@@ -4,33 +4,33 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
+from typing import Any
 
 from evalfarm_core.errors import Refused
-from evalfarm_core.model.cases import Split
 from evalfarm_core.model.roles import ROLES, Role
-from evalfarm_core.protocol.run_control import Assignment, Manifest, PauseReason, Progress, Spend, total
-from evalfarm_gate.improve import knowledge
-from evalfarm_gate.improve.advice import AdviceReport
-from evalfarm_gate.project import ledger, pointer
-from evalfarm_gate.runs.assessment import assess
-from evalfarm_gate.runs.kinds import Begin, candidate_of, next_move, required
-from evalfarm_gate.runs.state import ACTIVATING, Run, Stage, StageName, Status, Verdict
+from evalfarm_core.protocol.run_control import Assignment, PauseReason, Progress, Spend, total
+from evalfarm_gate.project import pointer
+from evalfarm_gate.runs.course import next_move, work_under_way
+from evalfarm_gate.runs.kinds import kind_of
+from evalfarm_gate.runs.state import Run, Stage, Status, Verdict, required
+from evalfarm_gate.runs.work import Work
+from evalfarm_gate.scoring.results import OrderResults
 from evalfarm_storage.open_runs import progress_ref
 
 log = logging.getLogger(__name__)
 
 
 def step(run: Run) -> bool:
-    """Do what can be done for a running run. False: it is the scheduler's turn."""
+    """Do what can be done for a running run. Returns False while it waits for the scheduler."""
     state = run.state
     if state.verdict:
         _settle(run, run.project.store.get(state.verdict, Verdict))
     elif state.stages and state.stages[-1].report is None:
         return _collect(run)
-    elif isinstance(move := next_move(run), Begin):
-        _begin(run, move)
-    else:
+    elif isinstance(move := next_move(run), Verdict):
         run.change(verdict=run.project.store.put(move))
+    else:
+        _begin(run, move)
     return True
 
 
@@ -80,69 +80,37 @@ def _collect(run: Run) -> bool:
     if progress.manifest:
         store = run.project.store
         *earlier, stage = run.state.stages
-        spend = store.get(progress.manifest, Manifest).spend
-        stage = stage.model_copy(update={"manifest": progress.manifest, "spend": spend})
-        stage = stage.model_copy(update={"report": store.put(assess(run, stage, store.put))})
+        results = OrderResults(store, stage.order, progress.manifest)
+        report = work_under_way(run).assess(run.before(len(earlier)), results, store.put)
+        stage = stage.model_copy(
+            update={
+                "manifest": progress.manifest,
+                "report": store.put(report),
+                "spend": results.manifest.spend,
+                "caps": run.state.caps,
+            }
+        )
         run.change(stages=(*earlier, stage), assignment=None)
     elif progress.halt:
         pause(run, progress.halt)
     return bool(progress.manifest or progress.halt)
 
 
-def _begin(run: Run, move: Begin) -> None:
+def _begin(run: Run, work: Work[Any]) -> None:
     try:
-        seen = _put_on_record(run, move.stage)
+        recorded = work.record(run)
     except Refused as refusal:
         end(run, "refused", PauseReason(code=refusal.code, message=refusal.message))
         return
-    stage = Stage(name=move.stage, order=run.project.store.put(move.order()), candidates_seen=seen)
+    stage = Stage(name=work.name, round=work.round, order=run.project.store.put(work.order(run)), **recorded)
     stages = (*run.state.stages, stage)
     if run.change(stages=stages, assignment=assignment_for(stages)):
         log.info("stage_begun", extra={"project": run.project.name, "run": run.id, "stage": stage.name})
 
 
-def _put_on_record(run: Run, stage: StageName) -> int | None:
-    """Write what must be durable before the stage's first job. Returns a validation's earlier candidates."""
-    store, splits = run.project.store, run.spec.splits
-    if stage == "propose" and (advice := run.report("maintain", AdviceReport)) and advice.findings:
-        knowledge.learn(run.project, run.id, advice.findings)
-    elif stage == "holdout":
-        ledger.record(store, _entry(run, "holdout"), lambda known: _may_consume(run, known))
-    elif stage == "validation":
-        return ledger.candidates_seen(store, splits[stage], ledger.record(store, _entry(run, stage)))
-    elif stage in ("train", "calibration"):
-        for split in ("train", "validation") if stage == "calibration" else ("train",):
-            if split in splits:
-                ledger.record(store, _entry(run, split))
-    return None
-
-
-def _entry(run: Run, split: Split) -> ledger.Entry:
-    spec = run.spec
-    return ledger.Entry(
-        use=split,
-        split=spec.splits[split],
-        pack=spec.pack,
-        run=run.id,
-        by=spec.by,
-        at=run.project.farm.now(),
-        candidate=candidate_of(run),
-    )
-
-
-def _may_consume(run: Run, known: list[ledger.Entry]) -> None:
-    store, spec = run.project.store, run.spec
-    # A pack's own splits were held against one another when it was stored.
-    since = [entry for entry in known[spec.ledger_checked :] if entry.run != run.id]
-    ledger.require_fresh(store, spec.splits["holdout"], since)
-    now = pointer.active(store).number
-    if now != spec.generation:
-        raise pointer.stale(spec.generation or 0, now)
-
-
 def _settle(run: Run, verdict: Verdict) -> None:
     spec = run.spec
-    if verdict.status != "accepted" or spec.kind not in ACTIVATING or spec.generation is None:
+    if verdict.status != "accepted" or not kind_of(spec).activates(spec) or spec.generation is None:
         end(run, verdict.status)
         return
     candidate, digest = required(verdict.candidate), required(run.state.verdict)

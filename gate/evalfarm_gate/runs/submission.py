@@ -8,14 +8,14 @@ from evalfarm_core.api.requests import RunRequest
 from evalfarm_core.errors import BadInput, EvalfarmError, Unreachable
 from evalfarm_core.protocol.run_control import Caps
 from evalfarm_core.records import Digest, Stored, canonical_bytes, digest_of
-from evalfarm_gate.improve import cooldown
 from evalfarm_gate.project import ledger
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.project.names import note_project
 from evalfarm_gate.project.packs import StoredPack
 from evalfarm_gate.runs.control import post, require_enforceable
-from evalfarm_gate.runs.spec import freeze
-from evalfarm_gate.runs.state import ACTIVATING, Run, Spec, State, find_run, load_run
+from evalfarm_gate.runs.kinds import kind_of
+from evalfarm_gate.runs.spec import freeze, require_fitting
+from evalfarm_gate.runs.state import Run, Spec, State, find_run, load_run
 from evalfarm_storage.open_runs import run_ref
 
 
@@ -30,7 +30,8 @@ class _Claim(Stored):
 
 
 def submit(project: Project, request: RunRequest, pack: StoredPack, by: str) -> Run:
-    # The incumbent is no part of this: a retry after the run has moved the pointer must still find its run.
+    # The request's identity leaves out the incumbent: a retry
+    # after the run has moved the pointer must still find its run.
     essence = {"pack": pack.digest, "key": None, "force": False, "max_calls": None, "max_cost": None}
     asked = digest_of(canonical_bytes(request.model_copy(update=essence)))
     claim = _claimed(project, request.key)
@@ -38,7 +39,7 @@ def submit(project: Project, request: RunRequest, pack: StoredPack, by: str) -> 
         try:
             spec = _admit(project, request, pack, by)
         except EvalfarmError as refusal:
-            # What refused it may be the work of its twin, sent at the same moment with the same key.
+            # A concurrent request with the same key may have caused the refusal, by starting the cooldown.
             if isinstance(refusal, Unreachable) or (claim := _claimed(project, request.key)) is None:
                 raise
         else:
@@ -56,16 +57,18 @@ def submit(project: Project, request: RunRequest, pack: StoredPack, by: str) -> 
 
 
 def _admit(project: Project, request: RunRequest, pack: StoredPack, by: str) -> Spec:
+    kind = kind_of(request)
+    require_fitting(request)
+    kind.check(request)
     spec = freeze(project, request, pack, by)
     require_enforceable(request.caps, spec.called(), project.farm.settings())
-    if spec.kind == "auto-improve" and not request.force:
-        cooldown.require_rested(project, request.key)
-    if spec.kind in ACTIVATING:
+    for check in kind.admission_checks(project, request):
+        check()
+    if "holdout" in spec.splits:
         known = ledger.entries(project.store)
         ledger.require_fresh(project.store, spec.splits["holdout"], known)
         spec = spec.model_copy(update={"ledger_checked": len(known)})
-    if spec.kind == "auto-improve":
-        cooldown.begin(project, force=request.force, key=request.key)
+    kind.begin(project, request)
     return spec
 
 

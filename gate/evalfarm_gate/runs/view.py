@@ -1,35 +1,28 @@
-"""Tells a run as it stands. Every report, page and route starts from here, and so inherits the seal."""
+"""Builds a run's document. Every report, page and route starts from it, so none can show a sealed split."""
 
 from __future__ import annotations
 
-from typing import Any
-
 from evalfarm_core.api.base import Problem
 from evalfarm_core.api.runs import (
-    CalibrationDocument,
-    MissingCause,
     ProgressDocument,
-    ProposalDocument,
     RuleDocument,
     RunDocument,
     SplitDocument,
     Usage,
 )
 from evalfarm_core.model.cases import SPLITS, Split
-from evalfarm_core.model.failure_codes import describe
 from evalfarm_core.model.roles import ExecutionKind, execution_of
 from evalfarm_core.protocol.run_control import Progress, total
-from evalfarm_gate.improve.advice import AdviceReport
-from evalfarm_gate.project import sealing
+from evalfarm_gate.runs import sealing
 from evalfarm_gate.runs.control import is_repairable
-from evalfarm_gate.runs.kinds import candidate_of
+from evalfarm_gate.runs.kinds import kind_of
+from evalfarm_gate.runs.missing import missing_fields
 from evalfarm_gate.runs.state import Run, Verdict
 from evalfarm_gate.runs.steps import by_role, progress_of
-from evalfarm_gate.scoring.calibration import CalibrationReport
-from evalfarm_gate.scoring.reports import Gaps, SplitReport
+from evalfarm_gate.scoring.reports import SplitReport
 
 _SILENT_SECONDS = 15
-_REVIVE = "a gate and a scheduler; on an embedded farm, `evalfarm runs resume {}`"
+_WHEN_UNTENDED = "a gate and a scheduler; on an embedded farm, `evalfarm runs resume {}`"
 _MEASURES: dict[ExecutionKind, str] = {
     "simulated": "Synthetic evidence from a simulated provider: it shows the farm at work, not how a real "
     "model behaves. Human learning is unmeasured.",
@@ -38,20 +31,16 @@ _MEASURES: dict[ExecutionKind, str] = {
     "application": "Synthetic evidence: how your application behaved on written cases. "
     "Human learning is unmeasured.",
 }
-_MEASURES_AGREEMENT = (
-    "How often the {}judge agrees with the labels that it was given. Human learning is unmeasured."
-)
 
 
 def run_document(run: Run) -> RunDocument:
     spec, state = run.spec, run.state
     progress = progress_of(run)
     ended = state.verdict if state.ended_at else None
-    calibrating = spec.kind == "calibrate"
-    execution = execution_of(spec.models["judge" if calibrating else "actor"], spec.models.get("judge"))
-    agreement = _MEASURES_AGREEMENT.format("simulated " if execution == "simulated" else "")
+    kind = kind_of(spec)
+    execution = execution_of(spec.models.get("actor") or spec.models["judge"], spec.models.get("judge"))
     splits = {split: found for split in SPLITS if (found := _split(run, split))}
-    return RunDocument(
+    document = RunDocument(
         id=run.id,
         project=run.project.name,
         kind=spec.kind,
@@ -59,21 +48,19 @@ def run_document(run: Run) -> RunDocument:
         reasons=list(run.project.store.get(ended, Verdict).reasons) if ended else [],
         activated=state.activated,
         error=Problem(code=state.error.code, message=state.error.message) if state.error else None,
-        evidence="judge_agreement" if calibrating else "synthetic",
+        evidence="synthetic",
         execution=execution,
         human_learning="unmeasured",
-        measures=agreement if calibrating else _MEASURES[execution],
-        diagnostic=spec.kind in ("sweep", "calibrate"),
+        measures=_MEASURES[execution],
+        diagnostic=False,
         policy=spec.policy,
         pack=spec.pack,
         repeats=spec.repeats,
         incumbent=spec.incumbent,
-        candidate=candidate_of(run),
+        candidate=kind.candidate(run),
         generation=spec.generation,
         splits=splits,
-        proposal=_proposal(run),
-        calibration=_calibration(run),
-        notes=_notes(run),
+        notes=[*spec.warnings, *kind.notes(run)],
         repairable=is_repairable(run),
         usage=_usage(run, progress),
         caps=state.caps,
@@ -82,6 +69,7 @@ def run_document(run: Run) -> RunDocument:
         created_at=spec.at,
         ended_at=state.ended_at,
     )
+    return document.model_copy(update=kind.describe(run))
 
 
 def _split(run: Run, split: Split) -> SplitDocument | None:
@@ -102,7 +90,7 @@ def _split(run: Run, split: Split) -> SplitDocument | None:
         "interval",
     }
     return SplitDocument(
-        **_incomplete(report.expected, report.gaps),
+        **missing_fields(report.expected, report.gaps),
         **(decision.model_dump(include=figures) if decision else {}),
         families=report.families,
         sealed=sealed,
@@ -144,51 +132,6 @@ def _rules(report: SplitReport) -> list[RuleDocument]:
     ]
 
 
-def _incomplete(expected: int, gaps: Gaps) -> dict[str, Any]:
-    causes = [
-        MissingCause(**cause.model_dump(), message=describe(cause.code, cause.role)) for cause in gaps.causes
-    ]
-    return {
-        "expected": expected,
-        "missing": gaps.count,
-        "missing_causes": causes,
-        "missing_episodes": gaps.first,
-    }
-
-
-def _proposal(run: Run) -> ProposalDocument | None:
-    maintained = run.report("maintain", AdviceReport)
-    if maintained is None:
-        return None
-    latest = run.report("propose", AdviceReport) or maintained
-    summary = maintained.findings.summary if maintained.findings else None
-    return ProposalDocument(**_incomplete(1, latest.gaps), summary=summary, skill=latest.skill)
-
-
-def _calibration(run: Run) -> CalibrationDocument | None:
-    report = run.report("calibration", CalibrationReport)
-    if report is None:
-        return None
-    return CalibrationDocument(
-        **_incomplete(report.expected, report.gaps),
-        skipped=report.skipped,
-        overall=report.overall,
-        criteria=report.by_criterion,
-        worst_disagreements=list(report.worst),
-    )
-
-
-def _notes(run: Run) -> list[str]:
-    notes = list(run.spec.warnings)
-    if run.spec.kind == "sweep":
-        notes.append("A sweep is diagnostic: it runs training cases only, and cannot move the pointer.")
-    if (run.spec.kind, run.state.status) == ("auto-improve", "completed"):
-        notes.append(
-            "Every training episode passed, so there is nothing to propose. Add harder training cases."
-        )
-    return notes
-
-
 def _usage(run: Run, progress: Progress | None) -> Usage:
     spends = [stage.spend for stage in run.state.stages]
     if progress:
@@ -208,7 +151,7 @@ def _progress(run: Run, progress: Progress | None) -> ProgressDocument:
     state = run.state
     stage = state.stages[-1].name if state.stages else None
     untended = _is_untended(run, progress)
-    waiting_for = _REVIVE.format(run.id) if untended else _waiting_for(run, progress)
+    waiting_for = _WHEN_UNTENDED.format(run.id) if untended else _waiting_for(run, progress)
     if progress is None:
         return ProgressDocument(stage=stage, waiting_for=waiting_for, untended=untended)
     rate = progress.episodes_per_second if state.status == "running" and not untended else 0
@@ -224,8 +167,8 @@ def _progress(run: Run, progress: Progress | None) -> ProgressDocument:
 
 
 def _is_untended(run: Run, progress: Progress | None) -> bool:
-    last_sign = max(run.state.changed, progress.updated if progress else 0)
-    return run.state.status == "running" and run.project.farm.clock() - last_sign > _SILENT_SECONDS
+    last_update = max(run.state.changed, progress.updated if progress else 0)
+    return run.state.status == "running" and run.project.farm.clock() - last_update > _SILENT_SECONDS
 
 
 def _waiting_for(run: Run, progress: Progress | None) -> str:

@@ -1,4 +1,4 @@
-"""Sealed means unread. This is the one place that decides whether a split's detail may leave the gate."""
+"""The seal on holdouts. This is the one place that decides whether a split's detail may leave the gate."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def aggregates(report: SplitReport) -> SplitReport:
 
 
 def unseal(run: Run, by: str) -> None:
-    """For good, and on the record."""
+    """It is permanent, and the ledger records who did it."""
     store = run.project.store
     spent = next(
         (each for each in ledger.entries(store) if (each.run, each.use) == (run.id, "holdout")), None
