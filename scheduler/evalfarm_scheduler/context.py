@@ -1,4 +1,4 @@
-"""What every order that a leader tends has in common."""
+"""What all the orders of one leader share."""
 
 from __future__ import annotations
 
@@ -20,12 +20,12 @@ class Broker(Protocol):
 
     @property
     def connected(self) -> bool:
-        """False while it is known to be away."""
+        """False while it is known to be unavailable."""
 
     def send(self, batch: Batch) -> None: ...
 
     def listen(self, listening: bool) -> None:
-        """Start or stop taking reports off the queue, which only the leader may do."""
+        """Start or stop taking heartbeats off the queue, which only the leader may do."""
 
     def receive(self) -> list[Heartbeat]:
         """What has come since the last call."""
@@ -41,11 +41,9 @@ class Context:
     wall_clock: Callable[[], float]
     settings: Settings
     listen_seconds: float
-    """How long workers take to name the calls that an earlier scheduler left with them."""
+    """How long workers take to list the calls that an earlier scheduler left with them."""
     pools: Pools
     fleet: Fleet = field(default_factory=Fleet)
-    staffed_at: float = 0.0
-    """When there was last a worker that takes work."""
 
     def new_id(self) -> str:
         return f"{self.random.getrandbits(64):016x}"

@@ -1,8 +1,8 @@
-"""Choosing what leaves next.
+"""Chooses which jobs go to the workers next, as live calls.
 
-Within a pool the order that has had the least of it goes first. One that joins late starts level with
-the rest, so it neither waits behind them nor is owed their past. Among pools, the workers' room goes to
-the order with the fewest calls in flight. Within an order, later steps go before new episodes.
+Within a pool, the order that has had the least of it goes first. One that joins late starts level with
+the rest, so it neither waits behind them nor is owed their past. Among pools, the workers' capacity goes
+to the order with the fewest calls in flight. Within an order, later steps go before new episodes.
 """
 
 from __future__ import annotations
@@ -13,116 +13,110 @@ from evalfarm_core.model.jobs import Job
 from evalfarm_core.protocol.broker import Batch
 from evalfarm_core.protocol.run_control import PauseReason
 from evalfarm_scheduler.context import Context
-from evalfarm_scheduler.orders.execution import OrderWork
-from evalfarm_scheduler.orders.lifecycle import Tended
+from evalfarm_scheduler.fleet.workers import SentBatch
+from evalfarm_scheduler.open_jobs import Call, OpenJob
+from evalfarm_scheduler.orders.execution import OrderExecution
 from evalfarm_scheduler.orders.queue import Lane
-from evalfarm_scheduler.orders.retries import is_failing
-from evalfarm_scheduler.work import Call, Flight, Ticket
+from evalfarm_scheduler.orders.runner import OrderRunner
 
 LARGEST_BATCH = 32
 
 
 class _Offer(NamedTuple):
-    tended: Tended
-    work: OrderWork
+    runner: OrderRunner
+    work: OrderExecution
     lane: Lane
-    ticket: Ticket
-
-    @property
-    def turn(self) -> float:
-        return max(self.work.served.get(self.lane.pool.name, 0.0), self.lane.pool.turn)
+    job: OpenJob
 
     @property
     def is_fresh(self) -> bool:
-        return not self.ticket.job.step
+        return not self.job.job.step
 
 
 class Dispatch:
-    """One round, in which all leaves that may."""
+    """One round, which sends everything that may be sent now."""
 
     def __init__(self, context: Context, now: float) -> None:
         self._context = context
         self._now = now
-        self._spent: set[Lane] = set()
-        self._refusals: dict[Tended, PauseReason] = {}
+        self._exhausted: set[Lane] = set()
+        self._capped: dict[OrderRunner, PauseReason] = {}
 
-    def run(self, orders: list[Tended]) -> None:
-        senders = [(tended, tended.work) for tended in orders if tended.sending and tended.work]
+    def run(self, runners: list[OrderRunner]) -> None:
+        senders = [(runner, runner.work) for runner in runners if runner.sending and runner.work]
         if not senders:
             return
-        for tended, work in senders:
-            if tended.may_begin:
-                work.backlog.top_up()
+        for _, work in senders:
+            work.top_up()
         room = self._context.fleet.room(self._now)
         while room > 0 and (offer := self._choose(senders)):
             # An even part of the room, so that a small fleet is shared too.
             if sent := self._send(offer, min(LARGEST_BATCH, -(-room // len(senders)))):
                 room -= sent
-                if offer.tended.may_begin:
-                    offer.work.backlog.top_up()
+                offer.work.top_up()
             else:
-                self._spent.add(offer.lane)
-        for tended, halt in self._refusals.items():
+                self._exhausted.add(offer.lane)
+        for runner, reason in self._capped.items():
             # A call in flight may yet cost less than was reserved for it, or nothing.
-            if tended.work and tended.work.is_quiet:
-                tended.pause(halt)
+            if runner.work and runner.work.is_quiet:
+                runner.pause(reason)
 
-    def _choose(self, senders: list[tuple[Tended, OrderWork]]) -> _Offer | None:
+    def _choose(self, senders: list[tuple[OrderRunner, OrderExecution]]) -> _Offer | None:
         firsts: dict[str, tuple[tuple[float, float, bool], _Offer]] = {}
-        for tended, work in senders:
-            for lane in work.backlog.lanes.values():
-                if lane in self._spent or not lane.pool.is_open(self._now):
+        for runner, work in senders:
+            for lane in work.queue.lanes.values():
+                if lane in self._exhausted or not lane.pool.may_send(self._now):
                     continue
-                if ticket := self._next(work, lane):
-                    offer = _Offer(tended, work, lane, ticket)
-                    rank = offer.turn, work.served.get(lane.pool.name, 0.0), offer.is_fresh
+                if job := self._next(work, lane):
+                    offer = _Offer(runner, work, lane, job)
+                    rank = *lane.pool.shares.rank(runner), offer.is_fresh
                     if lane.pool.name not in firsts or rank < firsts[lane.pool.name][0]:
                         firsts[lane.pool.name] = rank, offer
         offers = (offer for _, offer in firsts.values())
-        return min(offers, key=lambda offer: (offer.work.in_flight, offer.is_fresh), default=None)
+        return min(offers, key=lambda offer: (offer.work.queue.in_flight, offer.is_fresh), default=None)
 
-    def _next(self, work: OrderWork, lane: Lane) -> Ticket | None:
-        backlog = work.backlog
-        if lane.pool.health.wants_probe:
-            waits = backlog.head(lane) or backlog.suspect() or work.attempts.parked
-            return backlog.probe(lane) if waits else None
-        if suspect := backlog.suspect():
-            # With company, it would be as unclear as before which job is the cause.
-            undisturbed = not work.in_flight and not self._context.fleet.alone
-            return suspect if undisturbed and backlog.lane(suspect) is lane else None
-        if self._now < lane.rest_until or (self._context.fleet.alone and _has_suspect_out(work)):
+    def _next(self, work: OrderExecution, lane: Lane) -> OpenJob | None:
+        queue, fleet = work.queue, self._context.fleet
+        if lane.pool.breaker.wants_probe:
+            return lane.probe() if lane.head or queue.next_isolated or queue.parked else None
+        if isolated := queue.next_isolated:
+            # Beside other calls, it would be as unclear as before which job kills the worker.
+            is_alone = not queue.in_flight and not fleet.isolated
+            return isolated if is_alone and queue.lane(isolated) is lane else None
+        if self._now < work.retries.lanes[lane].rest_until or (fleet.isolated and _runs_isolated_job(work)):
             return None
-        return backlog.head(lane)
+        return lane.head
 
     def _send(self, offer: _Offer, most: int) -> int:
-        work, lane, pool = offer.work, offer.lane, offer.lane.pool
-        flight = Flight(self._context.new_id(), work.name, pool, self._now, offer.ticket.goes_alone)
-        if offer.ticket.is_probe or flight.alone or is_failing(lane):
+        context, work, lane, pool = self._context, offer.work, offer.lane, offer.lane.pool
+        batch_id = context.new_id()
+        if offer.job.demand.is_probe or offer.job.is_isolated or work.retries.lanes[lane].is_failing:
             most = 1
-        ticket: Ticket | None = offer.ticket
+        job: OpenJob | None = offer.job
         jobs: list[Job] = []
-        share = 0.0
-        while ticket and len(jobs) < most and pool.is_open(self._now):
-            if not ticket.is_probe and pool.allowance.is_too_large(ticket):
-                work.attempts.give_up(ticket, "impossible", "request_too_large")
+        calls: list[Call] = []
+        while job and len(calls) < most and pool.may_send(self._now):
+            if pool.allowance.is_too_large(job.demand):
+                work.retries.give_up(job, "impossible", "request_too_large")
                 if most == 1:
                     break
-            elif call := self._board(offer, ticket, flight):
-                jobs.append(ticket.job)
-                share += call.load.seconds or 0.01
+            elif call := self._start_call(offer, job, batch_id):
+                jobs.append(job.job)
+                calls.append(call)
             else:
                 break
-            ticket = work.backlog.head(lane)
-        if jobs:
-            pool.turn = offer.turn
-            work.served[pool.name] = pool.turn + share
-            if is_failing(lane):
-                lane.rest_until = self._now + 1
-            self._context.fleet.launch(flight)
-            expires = self._context.fleet.expiry(self._now, self._context.wall_clock())
-            self._context.broker.send(
+            job = lane.head
+        if calls:
+            pool.shares.serve(offer.runner, sum(call.paced.load.seconds or 0.01 for call in calls))
+            work.retries.sent(lane, self._now)
+            by_episode = {call.episode: call for call in calls}
+            context.fleet.add(
+                SentBatch(batch_id, work.name, pool, self._now, by_episode, offer.job.is_isolated)
+            )
+            expires = context.fleet.expiry(self._now, context.wall_clock())
+            context.broker.send(
                 Batch(
-                    id=flight.id,
+                    id=batch_id,
                     order=work.name,
                     role=lane.role,
                     pool=pool.name,
@@ -130,24 +124,24 @@ class Dispatch:
                     expires=expires,
                 )
             )
-        return len(jobs)
+        return len(calls)
 
-    def _board(self, offer: _Offer, ticket: Ticket, flight: Flight) -> Call | None:
-        budget, pool = offer.work.budget, flight.pool
-        worst_cost = budget.worst_cost(ticket)
-        if budget.is_capped and (refusal := budget.refusal(ticket, worst_cost)):
-            self._refusals[offer.tended] = refusal
+    def _start_call(self, offer: _Offer, job: OpenJob, batch_id: str) -> Call | None:
+        budget, pool, demand = offer.work.budget, job.pool, job.demand
+        worst_cost = budget.worst_cost(demand)
+        if reason := budget.refusal(demand, worst_cost):
+            self._capped[offer.runner] = reason
             return None
-        load = pool.load(ticket)
-        if not budget.covers(ticket, worst_cost or 0) or not pool.admits(load, self._now):
+        load = pool.load(demand)
+        if not budget.covers(demand, worst_cost or 0) or not pool.admits(load, self._now):
             return None
-        episode, stamp = ticket.job.episode, pool.depart(load, self._now)
-        call = Call(episode, ticket, flight.id, ticket.step.role, load, stamp, worst_cost or 0)
-        ticket.state, flight.calls[episode] = "out", call
-        offer.work.depart(call)
+        call = Call(
+            job.episode, job, batch_id, demand.role, pool.send(demand, load, self._now), worst_cost or 0
+        )
+        offer.work.call_sent(call)
         return call
 
 
-def _has_suspect_out(work: OrderWork) -> bool:
-    call = next(iter(work.backlog.out.values()), None)
-    return bool(call and call.ticket and call.ticket.goes_alone)
+def _runs_isolated_job(work: OrderExecution) -> bool:
+    call = next(iter(work.queue.calls.values()), None)
+    return bool(call and call.job and call.job.is_isolated)

@@ -1,4 +1,4 @@
-"""One term as the leading scheduler. All of this is thrown away if another has led in between."""
+"""One term as the leading scheduler. All of this is thrown gap if another has led in between."""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ import math
 from functools import partial
 
 from evalfarm_core.protocol.broker import OrderName
+from evalfarm_scheduler import status
 from evalfarm_scheduler.context import Context
 from evalfarm_scheduler.dispatch import Dispatch
-from evalfarm_scheduler.fleet.heartbeats import Intake
-from evalfarm_scheduler.orders.lifecycle import Tended
-from evalfarm_scheduler.runtime.background import Errand
-from evalfarm_scheduler.runtime.open_runs import Board, Wishes
+from evalfarm_scheduler.heartbeats import HeartbeatRouter
+from evalfarm_scheduler.orders.runner import OrderRunner
+from evalfarm_scheduler.runtime.background import BackgroundTask
+from evalfarm_scheduler.runtime.open_runs import OpenRunReader, WantedOrders
 
 _STATUS_SECONDS = 2.0
 _LOSSES_SECONDS = 0.25
@@ -21,68 +22,66 @@ _ABSENCE_SECONDS = 1.5
 class Leader:
     def __init__(self, context: Context, only: tuple[str, str] | None, now: float) -> None:
         self.context = context
-        self.orders: dict[OrderName, Tended] = {}
-        self._board = Board(context, only)
-        self._intake = Intake(context, self.orders)
-        self._reading = Errand(context.executor)
-        self._posting = Errand(context.executor)
-        self._wishes: Wishes | None = None
+        self.runners: dict[OrderName, OrderRunner] = {}
+        self._open_runs = OpenRunReader(context.backend, context.read_many, only)
+        self._heartbeats = HeartbeatRouter(context, self.runners)
+        self._reading = BackgroundTask(context.executor)
+        self._publishing = BackgroundTask(context.executor)
+        self._wanted: WantedOrders | None = None
         self._inherited: set[OrderName] = set()
         self._ticked = now
         self._read_due = self._losses_due = now
-        self._post_due = math.inf if only else now + 0.6
+        self._publish_due = math.inf if only else now + 0.6
 
     def tick(self, now: float, *, stopping: bool) -> None:
         self._listen(now)
         self._direct(now, stopping=stopping)
-        for name, tended in self.orders.items():
-            if not tended.tick(now):
-                self._intake.forget(name, now)
+        for name, runner in self.runners.items():
+            if not runner.tick(now):
+                self._heartbeats.forget(name, now)
         # Without the store, a pause could not be seen and a result could not be kept.
         if self.context.broker.connected and not self._reading.failing:
-            Dispatch(self.context, now).run(list(self.orders.values()))
-        for name, tended in list(self.orders.items()):
-            tended.publish(now)
-            if tended.is_over:
-                del self.orders[name]
-        self._posting.poll(now)
-        if now >= self._post_due and not self._posting.busy:
-            self._post_due = now + _STATUS_SECONDS
-            works = [tended.work for tended in self.orders.values() if tended.work and tended.sending]
-            self._posting.start(partial(self._board.post, self._board.status(works, now)))
+            Dispatch(self.context, now).run(list(self.runners.values()))
+        for name, runner in list(self.runners.items()):
+            runner.publish(now)
+            if runner.is_over:
+                del self.runners[name]
+        self._publishing.poll(now)
+        if now >= self._publish_due and not self._publishing.busy:
+            self._publish_due = now + _STATUS_SECONDS
+            works = [runner.work for runner in self.runners.values() if runner.work and runner.sending]
+            current = status.fleet_status(self.context, works, now)
+            self._publishing.start(partial(status.publish, self.context.backend, current))
 
     def _listen(self, now: float) -> None:
         context = self.context
-        if (away := now - self._ticked) > _ABSENCE_SECONDS:
-            # Frozen, or without the store: that time says nothing of workers or providers.
-            for tended in self.orders.values():
-                tended.started = now
-            context.staffed_at = now
-        if away > _ABSENCE_SECONDS or not context.broker.connected:
-            context.fleet.deafened(now)
+        if (gap := now - self._ticked) > _ABSENCE_SECONDS:
+            # The scheduler was frozen or had no lease. That time says nothing about workers or providers.
+            for runner in self.runners.values():
+                runner.restart_timers(now)
+        if gap > _ABSENCE_SECONDS or not context.broker.connected:
+            context.fleet.reception_broke(now)
         self._ticked = now
-        for report in context.broker.receive():
-            self._intake.hear(report, now)
+        for heartbeat in context.broker.receive():
+            self._heartbeats.receive(heartbeat, now)
         if now >= self._losses_due:
             self._losses_due = now + _LOSSES_SECONDS
-            self._intake.write_off_losses(now)
-            if context.fleet.alive(now):
-                context.staffed_at = now
+            self._heartbeats.write_off_losses(now)
 
     def _direct(self, now: float, *, stopping: bool) -> None:
         self._reading.poll(now)
         if now >= self._read_due and not self._reading.busy and not stopping:
             self._read_due = now + self.context.backend.poll_seconds
-            self._reading.start(partial(self._board.read, self._wishes or {}), self._on_read)
-        wishes = {} if stopping else self._wishes or {}
-        for name, tended in self.orders.items():
-            tended.direct(wishes.get(name), now)
-        for name, control in wishes.items():
-            if name not in self.orders:
-                self.orders[name] = Tended(self.context, name, now, inherited=name in self._inherited)
-                self.orders[name].direct(control, now)
+            self._reading.start(partial(self._open_runs.read, self._wanted or {}), self._on_read)
+        wanted = {} if stopping else self._wanted or {}
+        for name, runner in self.runners.items():
+            runner.direct(wanted.get(name), now)
+        for name, control in wanted.items():
+            if name not in self.runners:
+                self.runners[name] = OrderRunner(self.context, name, now, inherited=name in self._inherited)
+                self.runners[name].direct(control, now)
 
-    def _on_read(self, wishes: Wishes) -> None:
-        if self._wishes is None:
-            self._inherited = set(wishes)
-        self._wishes = wishes
+    def _on_read(self, wanted: WantedOrders) -> None:
+        if self._wanted is None:
+            self._inherited = set(wanted)
+        self._wanted = wanted

@@ -1,4 +1,4 @@
-"""The scheduler as a state machine. Time, chance, threads and the broker all come from outside."""
+"""The scheduler as a state machine. Clocks, randomness, threads and the broker all come from outside."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _log = logging.getLogger(__name__)
 
 
 class Scheduler:
-    """Call `tick` whenever a report or an errand is in, and at least every few hundredths of a second.
+    """Call `tick` when a heartbeat arrives or a background task ends, and every few hundredths of a second.
 
     `random` also names the scheduler and its batches, so no two schedulers may share a seed.
     `lease_executor` keeps the lease from waiting behind other work. `listen_seconds` is 0 where workers
@@ -79,7 +79,7 @@ class Scheduler:
 
     @property
     def busy(self) -> bool:
-        return bool(self._leader and self._leader.orders)
+        return bool(self._leader and self._leader.runners)
 
     @property
     def stopped(self) -> bool:

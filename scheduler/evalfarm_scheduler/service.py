@@ -3,57 +3,24 @@
 from __future__ import annotations
 
 import logging
-import queue
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from random import Random
-from typing import Any, TypeVar
 
 from evalfarm_core.protocol.broker import EMBEDDED_BROKER
 from evalfarm_core.settings.schema import Settings
+from evalfarm_core.threads import DaemonThreads
 from evalfarm_scheduler.fleet.broker import CeleryBroker
 from evalfarm_scheduler.runtime.processes import this_process
 from evalfarm_scheduler.scheduler import LISTEN_SECONDS, Scheduler
 from evalfarm_storage.backend import Backend
 from evalfarm_storage.prefetch import prefetched
 
-T = TypeVar("T")
-
 _STORE_THREADS = 16
 _BUSY_SECONDS = 0.02
 _IDLE_SECONDS = 0.05
 _log = logging.getLogger(__name__)
-
-
-class _Threads:
-    """Unlike a `ThreadPoolExecutor`'s, these do not keep the process alive while a store hangs."""
-
-    def __init__(self, count: int, on_done: Callable[[], None]) -> None:
-        self._queue: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = queue.SimpleQueue()
-        self._count = count
-        self._on_done = on_done
-        for _ in range(count):
-            threading.Thread(target=self._serve, name="scheduler-store", daemon=True).start()
-
-    def submit(self, work: Callable[[], T], /) -> Future[T]:
-        future: Future[T] = Future()
-        self._queue.put((work, future))
-        return future
-
-    def close(self) -> None:
-        for _ in range(self._count):
-            self._queue.put(None)
-
-    def _serve(self) -> None:
-        while item := self._queue.get():
-            work, future = item
-            try:
-                future.set_result(work())
-            except Exception as error:
-                future.set_exception(error)
-            self._on_done()
 
 
 class SchedulerService:
@@ -80,7 +47,8 @@ class SchedulerService:
         """Serve until `stop` is set, then journal what is in flight and release the lease."""
         wake = threading.Event()
         broker = CeleryBroker(self._url, wake.set)
-        threads, lease_thread = _Threads(_STORE_THREADS, wake.set), _Threads(1, wake.set)
+        threads = DaemonThreads("scheduler-store", _STORE_THREADS, wake.set)
+        lease_thread = DaemonThreads("scheduler-lease", 1, wake.set)
         try:
             self._scheduler = Scheduler(
                 backend=self._backend,
@@ -99,8 +67,8 @@ class SchedulerService:
             _serve(self._scheduler, stop, wake)
         finally:
             broker.close()
-            threads.close()
-            lease_thread.close()
+            threads.shutdown(wait=False)
+            lease_thread.shutdown(wait=False)
 
 
 def _serve(scheduler: Scheduler, stop: threading.Event, wake: threading.Event) -> None:

@@ -1,7 +1,7 @@
 import pytest
 
 from evalfarm_core.protocol.fleet_status import FleetStatus
-from evalfarm_scheduler.orders.queue import MOST_WAITING
+from evalfarm_scheduler.orders.feeder import MOST_WAITING
 from evalfarm_storage.open_runs import FLEET_REF
 from evalfarm_storage.store import FARM, Store
 from tests.support.virtual_farm import VirtualFarm, make_settings

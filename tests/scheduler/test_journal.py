@@ -33,15 +33,18 @@ def note_for(tally, number, episode, event):
         next=Step("judge", number) if event == "turn" else None,
         place=Place(digest_of(bytes([number // 3])), number % 3),
     )
-    return Note(attempt=attempt, counts=event != "aside", last=event == "last")
+    arm = episode % 2 if attempt.role == "actor" else 0
+    return Note(attempt=attempt, counts=event != "aside", last=event == "last", arm=arm)
 
 
 @given(st.lists(EVENTS, max_size=40), st.integers(1, 9))
-def test_replaying_folds_and_entries_gives_the_tally_and_manifest_of_the_notes(events, entries_a_fold):
+def test_replaying_snapshots_and_entries_gives_the_tally_and_manifest_of_the_notes(
+    events, entries_per_snapshot
+):
     store, live, counted = Store(MemoryBackend(), "default"), Tally(EPISODES), []
     writer = Journal(store, NAME)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(journal, "ENTRIES_A_FOLD", entries_a_fold)
+        patch.setattr(journal, "ENTRIES_PER_SNAPSHOT", entries_per_snapshot)
         for number, (episode, event) in enumerate(events):
             notes = ()
             if event == "repair":

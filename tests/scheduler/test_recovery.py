@@ -192,8 +192,8 @@ def test_a_job_that_kills_its_workers_is_tried_alone_and_only_it_goes_missing():
     assert len(workers) == 5
 
 
-def test_recovery_reads_folds_and_not_every_entry(monkeypatch):
-    monkeypatch.setattr(journal, "ENTRIES_A_FOLD", 32)
+def test_recovery_reads_snapshots_and_not_every_entry(monkeypatch):
+    monkeypatch.setattr(journal, "ENTRIES_PER_SNAPSHOT", 32)
     farm, run = under_way(500)
     farm.finish(run)
     entries, manifest = len(list(farm.memory.keys("default/refs/journal/"))), run.manifest
@@ -242,7 +242,7 @@ def test_a_damaged_lease_runs_out_and_is_replaced():
 
 @pytest.mark.parametrize("when", ["crash_before", "crash_after"])
 def test_a_crash_at_any_store_write_loses_nothing_and_pays_for_nothing_twice(when, monkeypatch):
-    monkeypatch.setattr(journal, "ENTRIES_A_FOLD", 3)
+    monkeypatch.setattr(journal, "ENTRIES_PER_SNAPSHOT", 3)
     for write in range(1, 200):
         farm = VirtualFarm(latency=0.1)
         setattr(farm.schedulers[0].backend, when, write)

@@ -13,7 +13,7 @@ from evalfarm_gate.scoring import marking
 from evalfarm_gate.scoring.gaps import GapCount
 from evalfarm_scheduler.context import Context
 from evalfarm_scheduler.orders.budget import Budget
-from evalfarm_scheduler.orders.retries import Attempts
+from evalfarm_scheduler.orders.recorder import Recorder
 from evalfarm_scheduler.orders.state import Tally
 from evalfarm_storage.memory import MemoryBackend
 from evalfarm_worker.jobs import loading
@@ -121,12 +121,12 @@ def test_accepting_the_judgment_of_a_duplicate_is_caught(wrap):
 
 
 def test_sending_the_judge_before_the_choice_is_journaled_is_caught(wrap):
-    def choose(real, attempts, attempt, ticket):
-        real(attempts, attempt, ticket)
-        while attempts.unjournaled:
-            attempts._backlog.release(attempts.unjournaled.pop())
+    def result(real, recorder, attempt):
+        real(recorder, attempt)
+        while recorder._unjournaled:
+            recorder._queue.release(recorder._unjournaled.pop())
 
-    wrap(Attempts, "_choose", choose)
+    wrap(Recorder, "result", result)
     assert broken_rule(scenarios.promotion) == "chosen before it is built on"
 
 

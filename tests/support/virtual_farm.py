@@ -96,11 +96,11 @@ class VirtualFarm:
         return self.run_until(are_sealed, seconds, step=0.25)
 
     def halted(self, run, seconds=600):
-        def has_halted():
+        def has_paused():
             assert not run.progress.manifest, "the run finished"
             return run.halt
 
-        self.run_until(has_halted, seconds, step=0.25)
+        self.run_until(has_paused, seconds, step=0.25)
         return run.halt
 
 

@@ -16,7 +16,7 @@ from evalfarm_worker.jobs.protocol import Result
 from evalfarm_worker.outcomes import Bill, NoResult
 from evalfarm_worker.providers.calls import Call, Reply
 from evalfarm_worker.runner import JobRunner
-from evalfarm_worker.runtime.heartbeat import News
+from evalfarm_worker.runtime.held_jobs import HeldJobs
 from tests.support.virtual_loop import VirtualLoop
 from tests.support.virtual_provider import Ask
 
@@ -141,7 +141,7 @@ class VirtualWorker(JobRunner):
 
         super().__init__(
             backend,
-            News(self.name, max_in_flight, clock=timeline.clock, wall_clock=wall_clock),
+            HeldJobs(self.name, max_in_flight, clock=timeline.clock, wall_clock=wall_clock),
             client=self,
             max_in_flight=max_in_flight,
             store_threads=None,
@@ -159,13 +159,13 @@ class VirtualWorker(JobRunner):
 
     @property
     def has_room(self):
-        return self.alive and not self.frozen and self._news.has_room
+        return self.alive and not self.frozen and self._held.has_room
 
     def kill(self):
         self._loop.dead = True
 
     def take(self, batch):
-        if self._news.take(batch):
+        if self._held.take(batch):
             self.held += len(batch.jobs)
             self.most_held = max(self.most_held, self.held)
             self._loop.start(self.run_batch(batch, settings=None))
@@ -208,5 +208,5 @@ class VirtualWorker(JobRunner):
     def _send_heartbeat(self):
         self._heartbeat_due = False
         if self.alive and not self.frozen and self._broker.up:
-            self._broker.post(self._broker.reports, self._news.report())
+            self._broker.post(self._broker.reports, self._held.heartbeat())
             self._broker.hand_out()

@@ -10,7 +10,7 @@ from evalfarm_core.errors import BadInput
 from evalfarm_core.model.revisions import Revision
 from evalfarm_core.protocol.broker import ACT, Limits
 from evalfarm_worker.jobs import episodes
-from evalfarm_worker.runtime import reporter, segment_writer
+from evalfarm_worker.runtime import heartbeat_sender, segment_writer
 from evalfarm_worker.runtime.inputs import Cache, weight_of
 from evalfarm_worker.service import Worker
 from tests.support.scripted import Answer, completion
@@ -202,11 +202,13 @@ def test_stopping_hands_back_calls_in_flight_and_the_worker_can_start_again(benc
 
 
 def test_idle_heartbeats_stop_piling_up_when_nobody_reads(bench, monkeypatch):
-    monkeypatch.setattr(reporter, "MOST_UNREAD", 3)
-    monkeypatch.setattr(reporter, "HEARTBEAT_SECONDS", 0.03)
+    monkeypatch.setattr(heartbeat_sender, "MOST_UNREAD", 3)
+    monkeypatch.setattr(heartbeat_sender, "HEARTBEAT_SECONDS", 0.03)
     wait_until(lambda: bench.queue.qsize() == 3, "three heartbeats")
-    publish, heartbeats = reporter.Reporter._publish, []
-    monkeypatch.setattr(reporter.Reporter, "_publish", lambda *given: heartbeats.append(publish(*given)))
+    publish, heartbeats = heartbeat_sender.HeartbeatSender._publish, []
+    monkeypatch.setattr(
+        heartbeat_sender.HeartbeatSender, "_publish", lambda *given: heartbeats.append(publish(*given))
+    )
     wait_until(lambda: len(heartbeats) >= 3, "three more to fall due")
     assert bench.queue.qsize() == 3
     bench.until(lambda: len(bench.reports) > 3)

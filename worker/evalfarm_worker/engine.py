@@ -8,11 +8,11 @@ from concurrent.futures import Future
 
 from evalfarm_core.protocol.broker import Batch
 from evalfarm_core.settings.schema import Settings
+from evalfarm_core.threads import DaemonThreads
 from evalfarm_storage.backend import Backend
 from evalfarm_worker.providers.client import Client
 from evalfarm_worker.runner import JobRunner
-from evalfarm_worker.runtime.heartbeat import News
-from evalfarm_worker.runtime.threads import DaemonThreads
+from evalfarm_worker.runtime.held_jobs import HeldJobs
 
 _STORE_THREADS = 16
 _CHECK_THREADS = 4
@@ -21,13 +21,13 @@ _CHECK_THREADS = 4
 class Engine:
     """Its public methods may be called from any thread."""
 
-    def __init__(self, backend: Backend, news: News, max_in_flight: int) -> None:
+    def __init__(self, backend: Backend, held: HeldJobs, max_in_flight: int) -> None:
         self._store_threads = DaemonThreads("evalfarm-store", _STORE_THREADS)
         self._check_threads = DaemonThreads("evalfarm-check", _CHECK_THREADS)
         self._client = Client()
         self._runner = JobRunner(
             backend,
-            news,
+            held,
             self._client,
             max_in_flight=max_in_flight,
             store_threads=self._store_threads,

@@ -25,9 +25,9 @@ from evalfarm_worker.jobs.protocol import NO_REPLY, Result, Work
 from evalfarm_worker.outcomes import NoResult
 from evalfarm_worker.providers.calls import Call, Reply
 from evalfarm_worker.providers.client import Client, Receipt
-from evalfarm_worker.runtime.heartbeat import News
+from evalfarm_worker.runtime.held_jobs import HeldJobs
 from evalfarm_worker.runtime.inputs import Inputs
-from evalfarm_worker.runtime.segment_writer import Committer
+from evalfarm_worker.runtime.segment_writer import SegmentWriter
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class JobRunner:
     def __init__(
         self,
         backend: Backend,
-        news: News,
+        held: HeldJobs,
         client: Client,
         *,
         max_in_flight: int,
@@ -52,10 +52,10 @@ class JobRunner:
     ) -> None:
         self.draining = False
         """Once it is set, no call starts."""
-        self._news, self._client, self._load = news, client, load
+        self._held, self._client, self._load = held, client, load
         self._check_threads, self._wall_clock = check_threads, wall_clock
         self._inputs = Inputs(backend, store_threads)
-        self._committer = Committer(self._inputs, store_threads, lambda: bool(self._working), nonce=nonce)
+        self._segments = SegmentWriter(self._inputs, store_threads, lambda: bool(self._working), nonce=nonce)
         self._slots = asyncio.Semaphore(max_in_flight)
         self._working: dict[asyncio.Task[Any] | None, None] = {}
         """The jobs that have no ending yet, oldest first."""
@@ -76,7 +76,7 @@ class JobRunner:
             attempt = await self._record(batch, job, receipt, ending)
         except Exception as error:
             attempt = await self._record(batch, job, receipt, _unexpected(error, batch, job))
-        self._news.finish(batch, attempt, receipt.limits)
+        self._held.finish(batch, attempt, receipt.limits)
         return attempt.outcome
 
     def abandon_calls(self) -> None:
@@ -127,9 +127,9 @@ class JobRunner:
     async def _record(self, batch: Batch, job: Job, receipt: Receipt, ending: Ending) -> Attempt:
         """The attempt to report, after storing it if it has a body."""
         attempt, body = attempt_of(job, batch.role, receipt, ending)
-        stored = self._committer.commit(batch.order, Entry(attempt=attempt, body=body)) if body else None
+        stored = self._segments.commit(batch.order, Entry(attempt=attempt, body=body)) if body else None
         if not self._working:
-            self._committer.hurry()
+            self._segments.hurry()
         return attempt.model_copy(update={"place": await stored}) if stored else attempt
 
 

@@ -22,9 +22,9 @@ from evalfarm_core.settings.schema import Settings
 from evalfarm_storage.backend import Backend
 from evalfarm_storage.store import Store
 from evalfarm_worker.engine import Engine
-from evalfarm_worker.runtime.consumer import Intake, celery_worker
-from evalfarm_worker.runtime.heartbeat import News
-from evalfarm_worker.runtime.reporter import Reporter
+from evalfarm_worker.runtime.consumer import ConsumerControl, celery_worker
+from evalfarm_worker.runtime.heartbeat_sender import HeartbeatSender
+from evalfarm_worker.runtime.held_jobs import HeldJobs
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class Worker:
         """`settings` is asked once for each batch."""
         self._broker, self._backend, self._settings = broker, backend, settings
         self._max_in_flight = max_in_flight
-        self._shift: _Shift | None = None
+        self._instance: _Instance | None = None
 
     def run(self) -> None:
         """Work until SIGTERM or SIGINT, then finish the calls in flight. A second signal abandons them."""
@@ -51,39 +51,39 @@ class Worker:
             for number in (signal.SIGTERM, signal.SIGINT)
         }
         try:
-            shift = self._begin()
-            log.info("worker_started", extra={"worker": shift.name, "max_in_flight": self._max_in_flight})
-            while not signals and shift.is_consuming:
+            instance = self._begin()
+            log.info("worker_started", extra={"worker": instance.name, "max_in_flight": self._max_in_flight})
+            while not signals and instance.is_consuming:
                 time.sleep(0.05)
-            log.info("worker_draining", extra={"worker": shift.name})
-            shift.end(out_of_patience=lambda: len(signals) > 1)
-            log.info("worker_stopped", extra={"worker": shift.name})
+            log.info("worker_draining", extra={"worker": instance.name})
+            instance.end(must_abandon=lambda: len(signals) > 1)
+            log.info("worker_stopped", extra={"worker": instance.name})
         finally:
-            self._shift = None
+            self._instance = None
             for number, handler in before.items():
                 signal.signal(number, handler)
-        if shift.crashed:
+        if instance.crashed:
             raise EvalfarmError("The worker stopped by itself. Its log names the error; start it again.")
 
     def start(self) -> None:
         """Work on background threads. Does nothing to a worker that is running."""
-        if self._shift is None:
+        if self._instance is None:
             self._begin().wait_until_ready()
 
     def stop(self, grace: float = 0.5) -> None:
         """Calls in flight get `grace` seconds, and are then handed back. What has finished is stored."""
-        shift, self._shift = self._shift, None
-        if shift:
+        instance, self._instance = self._instance, None
+        if instance:
             deadline = time.monotonic() + grace
-            shift.end(out_of_patience=lambda: time.monotonic() >= deadline)
+            instance.end(must_abandon=lambda: time.monotonic() >= deadline)
 
-    def _begin(self) -> _Shift:
-        self._shift = _Shift(self._broker, self._backend, self._settings, self._max_in_flight)
-        return self._shift
+    def _begin(self) -> _Instance:
+        self._instance = _Instance(self._broker, self._backend, self._settings, self._max_in_flight)
+        return self._instance
 
 
-class _Shift:
-    """One stretch of work, from start to stop, under a name of its own."""
+class _Instance:
+    """The worker's threads from one start to the next stop, under a name of their own."""
 
     def __init__(
         self, broker: str, backend: Backend, settings: Callable[[], Settings], max_in_flight: int
@@ -91,43 +91,43 @@ class _Shift:
         self.name = f"evalfarm-{os.getpid()}-{secrets.token_hex(3)}@{socket.gethostname()}"
         self.crashed = self._warned = False
         self._backend, self._read_settings, self._last_settings = backend, settings, settings()
-        self._news = news = News(self.name, max_in_flight)
-        self._engine = Engine(backend, news, max_in_flight)
-        self._reporter = Reporter(broker, news)
-        self._intake = Intake(self._work, lambda: news.has_room)
-        self._celery = celery_worker(broker, self.name, max_in_flight, self._intake)
+        self._held = held = HeldJobs(self.name, max_in_flight)
+        self._engine = Engine(backend, held, max_in_flight)
+        self._heartbeats = HeartbeatSender(broker, held)
+        self._control = ConsumerControl(self._work, lambda: held.has_room)
+        self._celery = celery_worker(broker, self.name, max_in_flight, self._control)
         self._consumer = threading.Thread(target=self._consume, name="evalfarm-consumer", daemon=True)
         self._engine.start()
         self._consumer.start()
-        self._reporter.start()
+        self._heartbeats.start()
 
     @property
     def is_consuming(self) -> bool:
         return self._consumer.is_alive()
 
     def wait_until_ready(self) -> None:
-        self._intake.ready.wait(_STEP_SECONDS)
+        self._control.ready.wait(_STEP_SECONDS)
 
-    def end(self, out_of_patience: Callable[[], bool]) -> None:
+    def end(self, must_abandon: Callable[[], bool]) -> None:
         self._engine.drain()
-        self._news.drain()
-        self._intake.closed.set()
+        self._held.drain()
+        self._control.closed.set()
         try:
-            _wait(lambda: not self._news.holds_jobs or out_of_patience())
+            _wait(lambda: not self._held.holds_jobs or must_abandon())
         finally:
             # Also on Ctrl-C, since tasks that still wait would keep the process alive.
             self._engine.abandon_calls()
-            # A store that is away would keep the last results, and their tasks, waiting for ever.
+            # A store that is unavailable would keep the last results, and their tasks, waiting for ever.
             self._consumer.join(_STEP_SECONDS)
             self._engine.stop(_STEP_SECONDS)
-            self._reporter.stop(_STEP_SECONDS)
+            self._heartbeats.stop(_STEP_SECONDS)
 
     def _consume(self) -> None:
         try:
             self._celery.start()
         finally:
             self.crashed = self._celery.exitcode != 0
-            self._intake.ready.set()
+            self._control.ready.set()
             self._celery.app.close()
 
     def _work(self, value: Any) -> dict[str, int]:
@@ -139,7 +139,7 @@ class _Shift:
             log.error("unreadable_batch")
             return {"unreadable": 1}
         settings = self._settings()
-        if not self._news.take(batch):
+        if not self._held.take(batch):
             return {"doubled": len(batch.jobs)}
         try:
             return self._engine.submit(batch, settings).result()

@@ -78,11 +78,11 @@ class BatchStatus(Record):
 
 
 class Heartbeat(Record):
-    """Sent when there is news, and at least every `HEARTBEAT_SECONDS`. It names every live batch."""
+    """Sent when a job starts or ends, and at least every `HEARTBEAT_SECONDS`. It lists every batch held."""
 
     worker: str
     sequence: int
-    """Rises with each report of this worker, so that a late or doubled one is known."""
+    """Rises with each heartbeat of this worker, so that a late or duplicate one is recognised."""
     clock: float
     """The worker's wall clock."""
     max_in_flight: int

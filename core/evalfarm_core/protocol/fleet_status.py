@@ -1,4 +1,4 @@
-"""The leading scheduler's word on the whole fleet, for metrics, readiness and `doctor`."""
+"""The state of the whole fleet as the leading scheduler sees it, for metrics, readiness and `doctor`."""
 
 from __future__ import annotations
 

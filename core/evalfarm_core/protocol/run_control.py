@@ -88,12 +88,12 @@ class PoolUse(Record):
 
 
 class Progress(Stored):
-    """The scheduler's latest word on one order. A `halt` or `manifest` holds only for its own epoch."""
+    """The scheduler's latest account of one order. `halt` and `manifest` hold only for their own epoch."""
 
     format: Literal["progress/1"] = "progress/1"
     epoch: int
     updated: float
-    """Wall-clock time. It is renewed every few seconds while a scheduler tends the order."""
+    """Wall-clock time. It is renewed every few seconds while a scheduler runs the order."""
     expected: int
     finished: int = 0
     missing: int = 0
@@ -103,6 +103,7 @@ class Progress(Stored):
     pools: tuple[PoolUse, ...] = ()
     spend: dict[Role, Spend] = {}
     halt: PauseReason | None = None
+    """Why the gate should pause the run."""
     manifest: Digest | None = None
 
 

@@ -32,9 +32,9 @@ _log = logging.getLogger(__name__)
 
 
 class CeleryBroker:
-    def __init__(self, url: str, on_report: Callable[[], None]) -> None:
+    def __init__(self, url: str, on_heartbeat: Callable[[], None]) -> None:
         self._url = url
-        self._on_report = on_report
+        self._on_heartbeat = on_heartbeat
         self._app = Celery("evalfarm", set_as_current=False, fixups=[])
         self._app.conf.update(task_ignore_result=True, task_publish_retry=False)
         self._outbox: queue.SimpleQueue[tuple[float, Batch] | None] = queue.SimpleQueue()
@@ -127,23 +127,23 @@ class CeleryBroker:
             finally:
                 _discard(connection)
 
-    def _consume(self, reports: Any) -> None:
+    def _consume(self, heartbeats: Any) -> None:
         if not self._has_listened and not self._url.startswith(EMBEDDED_BROKER):
-            # They may have piled up for days. What they told of is in the store, or will be named again.
-            reports.clear()
+            # They may have piled up for days. Their results are in the store, and later ones list the rest.
+            heartbeats.clear()
         self._has_listened = self._connected = True
         heard = time.monotonic()
-        # A connection that has died without a word looks just like a quiet queue, so it is made anew.
+        # A dead connection looks just like an empty queue, so a long silence means reconnecting.
         while self._listening.is_set() and time.monotonic() - heard < _SILENT_SECONDS:
             try:
-                self._inbox.append(Heartbeat.model_validate_json(reports.get(timeout=_WAIT_SECONDS).body))
+                self._inbox.append(Heartbeat.model_validate_json(heartbeats.get(timeout=_WAIT_SECONDS).body))
             except queue.Empty:
                 continue
             except ValidationError:
                 _log.warning("report_unreadable")
                 continue
             heard = time.monotonic()
-            self._on_report()
+            self._on_heartbeat()
 
 
 def _discard(connection: Connection | None) -> None:

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable
 
+from evalfarm_core.model.jobs import Attempt
+from evalfarm_core.model.orders import Order
 from evalfarm_core.model.roles import Role
-from evalfarm_core.protocol.run_control import Caps, PauseReason, Spend
+from evalfarm_core.model.usage import Prices, Usage
+from evalfarm_core.protocol.run_control import Caps, PauseReason, Spend, total
+from evalfarm_core.settings.pricing import prices_of
 from evalfarm_core.settings.schema import Settings
+from evalfarm_scheduler.open_jobs import Call
 from evalfarm_scheduler.orders.journal import Books, Unsure
-from evalfarm_scheduler.orders.state import Paid, Tally
-from evalfarm_scheduler.work import Call, Ticket
+from evalfarm_scheduler.orders.state import Account, Tally, arm_of
+from evalfarm_scheduler.pacing.calls import Demand
 
 _SMALLEST_BLOCK = 8
 _ROUNDING = 1e-9
@@ -18,13 +23,16 @@ _ROUNDING = 1e-9
 class Budget:
     """Under a cap no call leaves until the journal's ceiling covers it, so a successor knows the worst."""
 
-    def __init__(self, tally: Tally, books: Books, roles: Iterable[Role], settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, order: Order, tally: Tally, books: Books, settings: Callable[[], Settings]) -> None:
         self.caps = Caps()
-        self.earlier: dict[Role, Spend] = {}
         self.dearest = books.dearest
+        self._order = order
         self._tally = tally
-        self._roles = list(dict.fromkeys(roles))
+        self._settings = settings
+        self._earlier: dict[Role, Spend] = {}
+        self._models = {Account("actor", number): arm.actor for number, arm in enumerate(order.arms)}
+        self._models |= {Account(role): model for role, model in order.models.items()}
+        self._roles = list(dict.fromkeys(role for role, _ in self._models))
         self._unsure = dict(books.unsure)
         self._reserved_calls = 0
         self._reserved_cost = 0.0
@@ -35,25 +43,27 @@ class Budget:
     def is_capped(self) -> bool:
         return self.caps.max_calls is not None or self.caps.max_cost is not None
 
-    def cost(self, role: Role | None, input_tokens: float, output_tokens: float) -> float | None:
-        section = self.settings.section(role) if role else None
-        return section.cost(input_tokens, output_tokens) if section else None
+    def set_caps(self, caps: Caps, earlier: dict[Role, Spend]) -> None:
+        """`earlier` is what the run's earlier orders spent."""
+        self.caps, self._earlier = caps, earlier
 
-    def worst_cost(self, ticket: Ticket) -> float | None:
-        role = ticket.step.role
-        if role is None:
+    def cost_of(self, attempt: Attempt) -> float | None:
+        prices = self._prices(Account(attempt.role, arm_of(self._order, attempt))) if attempt.role else None
+        return prices.cost(Usage.of(attempt)) if prices else None
+
+    def worst_cost(self, demand: Demand) -> float | None:
+        if demand.role is None or demand.model is None:
             return 0.0
-        if ticket.max_tokens is None and self.cost(role, 0, 1):
-            return None
-        return self.cost(role, ticket.step.size, ticket.max_tokens or 0)
+        prices = prices_of(demand.model, demand.role, self._settings())
+        return prices.worst_cost(demand.size, demand.max_tokens) if prices else None
 
-    def refusal(self, ticket: Ticket, worst_cost: float | None) -> PauseReason | None:
+    def refusal(self, demand: Demand, worst_cost: float | None) -> PauseReason | None:
         """Why the call does not fit under the caps, beside those that are in flight."""
-        role, (max_calls, max_cost) = ticket.step.role, (self.caps.max_calls, self.caps.max_cost)
+        role, max_calls, max_cost = demand.role, self.caps.max_calls, self.caps.max_cost
         if role is None:
             return None
         if max_calls is not None and self._earlier_calls + self._calls >= max_calls:
-            unsure = sum(each.unsure_calls for each in (*self.earlier.values(), *self.spend().values()))
+            unsure = sum(each.unsure_calls for each in (*self._earlier.values(), *self.spend().values()))
             counting = f", counting {unsure:,} that were lost and may have been billed" if unsure else ""
             return PauseReason(
                 code="max_calls",
@@ -62,9 +72,9 @@ class Budget:
             )
         return None if max_cost is None else self._cost_refusal(role, worst_cost, max_cost)
 
-    def covers(self, ticket: Ticket, worst_cost: float) -> bool:
+    def covers(self, demand: Demand, worst_cost: float) -> bool:
         """Whether the journal already allows for the call. If not, its next entry will."""
-        if ticket.step.role is None or not self.is_capped:
+        if demand.role is None or not self.is_capped:
             return True
         if worst_cost > self.dearest:
             self.dearest = 1.1 * worst_cost
@@ -80,7 +90,7 @@ class Budget:
             self._reserved_calls -= 1
             self._reserved_cost = self._reserved_cost - call.worst_cost if self._reserved_calls else 0.0
 
-    def doubt(self, role: Role | None, cost: float, calls: int = 1) -> None:
+    def add_unsure(self, role: Role | None, cost: float, calls: int = 1) -> None:
         """Count calls that may have been billed. Negative amounts take them back."""
         if role:
             known = self._unsure.get(role, Unsure())
@@ -91,7 +101,7 @@ class Budget:
         """Once all that the last scheduler sent has been looked for, the rest may have been billed."""
         unexplained, self._inherited = self._inherited - self._calls, 0
         if unexplained > 0 and self._roles:
-            self.doubt(self._roles[0], unexplained * self.dearest, unexplained)
+            self.add_unsure(self._roles[0], unexplained * self.dearest, unexplained)
 
     def books(self, *, sending: bool) -> Books:
         """What the next entry should say."""
@@ -124,16 +134,17 @@ class Budget:
     def spend(self) -> dict[Role, Spend]:
         return {role: self._spend(role) for role in self._roles}
 
+    def _prices(self, account: Account) -> Prices | None:
+        return prices_of(self._models[account], account.role, self._settings())
+
     def _spend(self, role: Role) -> Spend:
-        paid, unsure = self._tally.paid.get(role, Paid()), self._unsure.get(role, Unsure())
-        return Spend(
-            calls=paid.calls,
-            input_tokens=paid.input_tokens,
-            output_tokens=paid.output_tokens,
-            cost=self.cost(role, paid.input_tokens, paid.output_tokens),
-            unsure_calls=unsure.calls,
-            unsure_cost=unsure.cost,
-        )
+        unsure = self._unsure.get(role, Unsure())
+        paid = [self._paid(account) for account in self._models if account.role == role]
+        return total([*paid, Spend(unsure_calls=unsure.calls, unsure_cost=unsure.cost)])
+
+    def _paid(self, account: Account) -> Spend:
+        usage, prices = self._tally.paid.get(account, Usage()), self._prices(account)
+        return Spend(**usage._asdict(), cost=prices.cost(usage) if prices else None)
 
     @property
     def _calls(self) -> int:
@@ -142,19 +153,20 @@ class Budget:
 
     @property
     def _earlier_calls(self) -> int:
-        return sum(spend.calls + spend.unsure_calls for spend in self.earlier.values())
+        return sum(spend.calls + spend.unsure_calls for spend in self._earlier.values())
 
     def _cost_refusal(self, role: Role, worst_cost: float | None, max_cost: float) -> PauseReason | None:
         if worst_cost is None:
             return _unpriced(role)
         spent = self._reserved_cost
-        for spender, spend in (*self.earlier.items(), *self.spend().items()):
+        for spender, spend in (*self._earlier.items(), *self.spend().items()):
             cost = spend.cost
-            if cost is None and (cost := self.cost(spender, spend.input_tokens, spend.output_tokens)) is None:
-                if spend.calls:
-                    return _unpriced(spender)
-                continue
-            spent += cost + spend.unsure_cost
+            # An earlier order may have ended before its model had a price.
+            if cost is None and spender in self._roles and (prices := self._prices(Account(spender))):
+                cost = prices.cost(Usage(spend.calls, spend.input_tokens, spend.output_tokens))
+            if cost is None and spend.calls:
+                return _unpriced(spender)
+            spent += (cost or 0) + spend.unsure_cost
         if spent + worst_cost <= max_cost + _ROUNDING:
             return None
         return PauseReason(

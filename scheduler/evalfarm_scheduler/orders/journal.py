@@ -1,8 +1,8 @@
 """An order's journal: numbered entries that can only be created.
 
-It is the durable choice among duplicates. It also fences: of two schedulers that write the same number,
-one loses and must start again from what is stored. Entries are never deleted, since a gap would let a
-deposed scheduler through. Folds sum up runs of entries, so that recovery reads few objects.
+It records which of a job's duplicate results counts. It also fences: of two schedulers that write the same
+number, one loses and must start again from what is stored. Entries are never deleted, since a gap would
+let a deposed scheduler through. Snapshots sum up runs of entries, so that recovery reads few objects.
 """
 
 from __future__ import annotations
@@ -23,8 +23,8 @@ from evalfarm_storage.store import Store
 
 T = TypeVar("T", bound=Stored)
 
-ENTRIES_A_FOLD = 128
-NOTES_A_FOLD = 1024
+ENTRIES_PER_SNAPSHOT = 128
+NOTES_PER_SNAPSHOT = 1024
 _READ_AHEAD = 8
 
 
@@ -38,7 +38,7 @@ class Unsure(Record):
 
 
 class Books(Record):
-    """What notes do not say. Each entry gives all of it anew."""
+    """The state that does not follow from notes. Each entry holds all of it."""
 
     repairs: int = 0
     unsure: dict[Role, Unsure] = {}
@@ -56,10 +56,10 @@ class JournalEntry(Stored):
     notes: tuple[Note, ...] = ()
 
 
-class Fold(Stored):
+class Snapshot(Stored):
     format: Literal["journal-fold/1"] = "journal-fold/1"
     entries: int
-    """How many it stands for, from where the fold before it ended."""
+    """How many it stands for, from where the snapshot before it ended."""
     books: Books
     summary: Summary
     page: Digest
@@ -79,12 +79,12 @@ class Journal:
     def replay(self, tally: Tally, read_many: ReadMany) -> Books:
         self._pages, self._tail, self.length = [], [], 0
         books = Books()
-        for fold in self._series(Fold, self._fold_ref, 0, read_many):
-            self._pages.append(fold.page)
-            self.length += fold.entries
-            books = fold.books
+        for snapshot in self._series(Snapshot, self._snapshot_ref, 0, read_many):
+            self._pages.append(snapshot.page)
+            self.length += snapshot.entries
+            books = snapshot.books
             tally.repair(books.repairs)
-            tally.merge(fold.summary)
+            tally.merge(snapshot.summary)
         for entry in self._series(JournalEntry, self._entry_ref, self.length, read_many):
             self._tail.append(entry)
             self.length += 1
@@ -97,10 +97,11 @@ class Journal:
     def append(self, entry: JournalEntry) -> None:
         """Durable on return. Raises `Fenced`."""
         is_long = (
-            len(self._tail) >= ENTRIES_A_FOLD or sum(len(each.notes) for each in self._tail) >= NOTES_A_FOLD
+            len(self._tail) >= ENTRIES_PER_SNAPSHOT
+            or sum(len(each.notes) for each in self._tail) >= NOTES_PER_SNAPSHOT
         )
         if is_long or (self._tail and self._tail[-1].books.repairs != entry.books.repairs):
-            self._fold()
+            self._write_snapshot()
         self._create(self._entry_ref(self.length), entry)
         self._tail.append(entry)
         self.length += 1
@@ -110,13 +111,13 @@ class Journal:
         pages = (*self._pages, self._put_page())
         return self._store.put(Manifest(order=self._name.digest, pages=pages, spend=spend))
 
-    def _fold(self) -> None:
+    def _write_snapshot(self) -> None:
         summary = Tally.summarise([note for entry in self._tail for note in entry.notes])
-        fold = Fold(
+        snapshot = Snapshot(
             entries=len(self._tail), books=self._tail[-1].books, summary=summary, page=self._put_page()
         )
-        self._create(self._fold_ref(len(self._pages)), fold)
-        self._pages.append(fold.page)
+        self._create(self._snapshot_ref(len(self._pages)), snapshot)
+        self._pages.append(snapshot.page)
         self._tail = []
 
     def _put_page(self) -> Digest:
@@ -152,5 +153,5 @@ class Journal:
     def _entry_ref(self, number: int) -> str:
         return f"journal/{self._name.run}/{self._name.number}/{number:09}"
 
-    def _fold_ref(self, number: int) -> str:
+    def _snapshot_ref(self, number: int) -> str:
         return f"journal/{self._name.run}/{self._name.number}/folds/{number:06}"

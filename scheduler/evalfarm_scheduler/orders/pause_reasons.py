@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from evalfarm_core.model.failure_codes import describe
 from evalfarm_core.model.roles import Model, Role
 from evalfarm_core.protocol.run_control import PauseReason
 from evalfarm_core.settings.schema import Settings
 from evalfarm_scheduler.context import Context
-from evalfarm_scheduler.orders.execution import OrderWork
-from evalfarm_scheduler.orders.retries import is_failing
+from evalfarm_scheduler.orders.execution import OrderExecution
 
 _BLOCKS = ("quota_exhausted", "bad_credentials", "missing_key", "unknown_model")
+
+
+class Timers(NamedTuple):
+    started: float
+    """When the scheduler last began to serve the run."""
+    had_workers: float
+    progressed: float
+    """When an attempt last counted."""
 
 
 def blocked(code: str, role: Role, model: Model, settings: Settings) -> PauseReason:
@@ -36,22 +45,20 @@ def blocked(code: str, role: Role, model: Model, settings: Settings) -> PauseRea
     return PauseReason(code=code, message=message)
 
 
-def overdue(
-    context: Context, work: OrderWork, started: float, progressed: float, now: float
-) -> PauseReason | None:
-    """`started` is when the run last began to be served, and `progressed` when an attempt last counted."""
+def overdue(context: Context, work: OrderExecution, timers: Timers, now: float) -> PauseReason | None:
+    started, had_workers, progressed = timers
     patience = context.settings.run.outage_seconds
-    if now - max(started, context.staffed_at) >= patience:
+    if now - max(started, had_workers) >= patience:
         advice = "Start one with `evalfarm worker`" if context.broker.connected else "Bring the broker back"
         message = f"No worker has been heard for {patience:g} s. {advice}, then resume the run."
         return PauseReason(code="no_workers", message=message)
-    for lane in work.backlog.lanes.values():
-        health = lane.pool.health
-        if now - max(started, health.down_since) >= patience and work.backlog.waits_for_outage(lane):
-            code = health.code
-        elif is_failing(lane) and now - max(started, lane.failing_since) >= patience:
-            code = lane.failing_code
-        elif not work.in_flight and lane.overloaded_at - max(started, progressed) >= patience:
+    for lane in work.queue.lanes.values():
+        breaker, failures = lane.pool.breaker, work.retries.lanes[lane]
+        if now - max(started, breaker.opened_at) >= patience and work.queue.waits_for_outage(lane):
+            code = breaker.code
+        elif failures.is_failing and now - max(started, failures.since) >= patience:
+            code = failures.code
+        elif not work.queue.in_flight and failures.overloaded_at - max(started, progressed) >= patience:
             # A pool that answers probes, but is too busy for all that is left, is never taken for down.
             code = "overloaded"
         else:
@@ -61,8 +68,8 @@ def overdue(
             message=f"The {lane.role}'s calls to pool {lane.pool.name} have failed for {patience:g} s: "
             f"{describe(code, lane.role)}. That cost no attempts. Resume the run when the provider answers.",
         )
-    if halt := _held_too_long(context, work, now):
-        return halt
+    if reason := _held_too_long(context, work, now):
+        return reason
     if now - max(started, progressed) >= context.settings.run.stall_seconds:
         return PauseReason(
             code="stalled",
@@ -73,11 +80,11 @@ def overdue(
     return None
 
 
-def _held_too_long(context: Context, work: OrderWork, now: float) -> PauseReason | None:
+def _held_too_long(context: Context, work: OrderExecution, now: float) -> PauseReason | None:
     """A wait that would end in a stall anyway, as for a day's quota, is not sat through first."""
-    for lane in work.backlog.lanes.values():
+    for lane in work.queue.lanes.values():
         left = lane.pool.hold_left(now)
-        if left > context.settings.run.stall_seconds and work.backlog.head(lane):
+        if left > context.settings.run.stall_seconds and lane.head:
             return PauseReason(
                 code="stalled",
                 message=f"The provider asks the {lane.role}'s calls to wait {left / 60:,.0f} min (pool "
@@ -86,24 +93,24 @@ def _held_too_long(context: Context, work: OrderWork, now: float) -> PauseReason
     return None
 
 
-def waiting_for(context: Context, work: OrderWork, now: float) -> str:
-    backlog = work.backlog
-    if work.store_is_slow(now) or work.searching.failing or backlog.expanding.failing:
+def waiting_for(context: Context, work: OrderExecution, now: float) -> str:
+    queue = work.queue
+    if work.waits_for_store(now):
         return "the store"
     if not context.broker.connected:
         return "the broker"
     if not context.fleet.alive(now):
         return "workers: none is running"
     if not work.has_searched:
-        return "word of the calls that were in flight"
-    if backlog.suspect():
+        return "heartbeats about the calls that were in flight"
+    if queue.next_isolated:
         return "a job that is tried alone, since its workers were lost"
-    ready = [lane for lane in backlog.lanes.values() if backlog.head(lane) or backlog.waits_for_outage(lane)]
+    ready = [lane for lane in queue.lanes.values() if lane.head or queue.waits_for_outage(lane)]
     for lane in reversed(ready):
         if obstacle := lane.pool.obstacle(now):
             return obstacle
-    if failing := [lane for lane in backlog.lanes.values() if is_failing(lane)]:
+    if failing := [lane for lane in queue.lanes.values() if work.retries.lanes[lane].is_failing]:
         return f"pool {failing[0].pool.name} to answer the {failing[0].role}: every call so far has failed"
     if ready and context.fleet.room(now) <= 0:
         return "workers: all are busy"
-    return "replies" if work.in_flight or not backlog.tickets else "failed calls to be tried again"
+    return "replies" if work.queue.in_flight or not queue.jobs else "failed calls to be tried again"

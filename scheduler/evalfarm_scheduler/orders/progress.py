@@ -1,4 +1,4 @@
-"""Keeping an order's `Progress` in the store fresh, without writing more often than anyone reads."""
+"""Keeps an order's `Progress` in the store fresh, without writing more often than anyone reads."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from functools import partial
 from evalfarm_core.errors import Damaged
 from evalfarm_core.protocol.broker import OrderName
 from evalfarm_core.protocol.run_control import Progress
-from evalfarm_scheduler.runtime.background import Errand, Executor
+from evalfarm_scheduler.runtime.background import BackgroundTask, Executor
 from evalfarm_storage.open_runs import progress_ref
 from evalfarm_storage.store import Store
 
@@ -22,15 +22,15 @@ class ProgressWriter:
     def __init__(self, store: Store, name: OrderName, executor: Executor) -> None:
         self._store = store
         self._ref = progress_ref(name.run, name.number)
-        self._errand = Errand(executor)
+        self._task = BackgroundTask(executor)
         self._last: Progress | None = None
-        self._news: object = None
+        self._headline: object = None
         self._looked = self._written = -math.inf
         self._final = False
 
     @property
     def is_final(self) -> bool:
-        return self._final and not self._errand.busy
+        return self._final and not self._task.busy
 
     def read(self) -> Progress | None:
         """Waits for the store."""
@@ -42,29 +42,29 @@ class ProgressWriter:
             return None
         return held.value if held else None
 
-    def is_due(self, news: object, now: float) -> bool:
-        """`news` stands for what must be written at once whenever it changes."""
+    def is_due(self, headline: object, now: float) -> bool:
+        """A change of `headline` is written at once, and any other change after a short delay."""
         self._poll(now)
-        if news != self._news:
+        if headline != self._headline:
             self._final = False
-        return not self._errand.busy and (news != self._news or now - self._looked >= _CHANGE_SECONDS)
+        return not self._task.busy and (headline != self._headline or now - self._looked >= _CHANGE_SECONDS)
 
-    def write(self, progress: Progress, news: object, now: float, *, final: bool) -> None:
+    def write(self, progress: Progress, headline: object, now: float, *, final: bool) -> None:
         same = self._last is not None and progress == self._last.model_copy(
             update={"updated": progress.updated}
         )
-        self._news, self._looked, self._final = news, now, final
+        self._headline, self._looked, self._final = headline, now, final
         if not same or now - self._written >= _RENEW_SECONDS:
             self._last, self._written = progress, now
-            self._errand.start(partial(self._put, progress))
+            self._task.start(partial(self._put, progress))
 
-    def keep_silent(self, now: float, *, final: bool) -> None:
+    def skip(self, now: float, *, final: bool) -> None:
         self._poll(now)
-        self._news, self._final = None, final
+        self._headline, self._final = None, final
 
     def _poll(self, now: float) -> None:
         try:
-            self._errand.poll(now)
+            self._task.poll(now)
         except Exception:
             _log.exception("progress_not_written", extra={"ref": self._ref})
 

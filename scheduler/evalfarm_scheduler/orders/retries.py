@@ -1,182 +1,164 @@
-"""What each attempt means for its job: a result, a try used up, or nothing at all."""
+"""Decides what each attempt means for its job: a result, an attempt used up, or a free retry."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from itertools import islice
-from random import Random
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
 
 from evalfarm_core.model.jobs import PROBE, Attempt, Outcome
-from evalfarm_core.model.roles import Role
-from evalfarm_scheduler.orders.queue import Backlog, Lane
-from evalfarm_scheduler.orders.state import Note, Tally
+from evalfarm_scheduler.context import Context
+from evalfarm_scheduler.open_jobs import Call, OpenJob
+from evalfarm_scheduler.orders.queue import JobQueue, Lane
+from evalfarm_scheduler.orders.recorder import Recorder
+from evalfarm_scheduler.orders.state import Tally
 from evalfarm_scheduler.pacing.circuit_breaker import Charge
-from evalfarm_scheduler.work import Call, Ticket
 
 FAILING_JOBS = 5
 """With this many jobs failing and none of their role ever answered, the jobs are not to blame."""
-HOPELESS_EPISODES = 64
 
 _LONGEST_BACKOFF = 4.0
 _RETURNED_SECONDS = 0.2
 _FAILING_REST_SECONDS = 1.0
-_WITNESS_SECONDS = 5.0
-_NOT_RUN_AT_ONCE = 1000
+_PROBE_AFTER_SECONDS = 5.0
 
 
-def is_failing(lane: Lane) -> bool:
-    return len(lane.failing) >= FAILING_JOBS
+@dataclass
+class LaneFailures:
+    episodes: set[int] = field(default_factory=set)
+    """Those that have failed in the lane, while its role has never been answered."""
+    since: float = 0.0
+    code: str = ""
+    overloaded_at: float = -math.inf
+    rest_until: float = 0.0
+
+    @property
+    def is_failing(self) -> bool:
+        return len(self.episodes) >= FAILING_JOBS
 
 
-class Attempts:
-    def __init__(
-        self, tally: Tally, backlog: Backlog, random: Random, max_attempts: Callable[[], int]
-    ) -> None:
-        self.notes: list[Note] = []
-        """Applied to the tally, and not yet handed to the journal."""
-        self.unjournaled: list[Ticket] = []
-        """The jobs that wait for those notes."""
-        self.parked: dict[Ticket, float] = {}
-        self.counted = 0
+@dataclass
+class _JobFailures:
+    faults: list[tuple[Charge, Attempt]] = field(default_factory=list)
+    """Those that are neither journaled as attempts nor forgiven."""
+    count: int = 0
+
+
+class RetryPolicy:
+    def __init__(self, context: Context, tally: Tally, queue: JobQueue, recorder: Recorder) -> None:
+        self.lanes: defaultdict[Lane, LaneFailures] = defaultdict(LaneFailures)
+        self._context = context
         self._tally = tally
-        self._backlog = backlog
-        self._random = random
-        self._max_attempts = max_attempts
+        self._queue = queue
+        self._recorder = recorder
+        self._jobs: dict[int, _JobFailures] = {}
+
+    def has_failed(self, job: OpenJob) -> bool:
+        return job.episode in self._jobs
+
+    def sent(self, lane: Lane, now: float) -> None:
+        if self.lanes[lane].is_failing:
+            self.lanes[lane].rest_until = now + _FAILING_REST_SECONDS
 
     def take(self, attempt: Attempt, call: Call | None, now: float) -> None:
         """`attempt` has not been heard before. `call` is the one in flight that it ends, if any."""
-        ticket = self._backlog.tickets.get(attempt.episode)
+        job = self._queue.jobs.get(attempt.episode)
         if attempt.episode == PROBE or not self._tally.awaits(attempt):
-            self._set_aside(attempt)
-        elif attempt.outcome == "done":
-            self._choose(attempt, ticket)
-        elif attempt.outcome in ("unusable", "impossible"):
-            self._fail(attempt, ticket)
+            self._recorder.spend_only(attempt)
+        elif attempt.outcome in ("done", "unusable", "impossible"):
+            self._settle(attempt, job)
         else:
-            self._set_aside(attempt)
-            if call and ticket:
-                self._retry(attempt, call, ticket, now)
+            self._recorder.spend_only(attempt)
+            if call and job and job.state == "sent":
+                self._retry(attempt, call, job, now)
 
-    def give_up(self, ticket: Ticket, outcome: Outcome, code: str) -> None:
-        episode, step, after = ticket.job
-        role = ticket.step.role
-        self._settle_faults(ticket)
-        self._end(Attempt(episode=episode, step=step, after=after, role=role, outcome=outcome, code=code))
-
-    def give_up_if_hopeless(self, first_role: Role) -> bool:
-        """Whether no more episodes should be begun, since all so far have gone missing."""
-        if self._tally.finished or self._tally.missing < HOPELESS_EPISODES:
-            return False
-        # Those under way may yet succeed, and then the rest deserve their turn.
-        if not self._backlog.tickets and not self._backlog.out and not self.notes:
-            for episode in islice(self._backlog.unbegun_episodes(), _NOT_RUN_AT_ONCE):
-                if link := self._tally.links.get(episode):
-                    self.give_up(self._backlog.issue(*link), "impossible", "not_run")
-                else:
-                    self._end(
-                        Attempt(
-                            episode=episode, step=0, role=first_role, outcome="impossible", code="not_run"
-                        )
-                    )
-        return True
+    def give_up(self, job: OpenJob, outcome: Outcome, code: str) -> None:
+        episode, step, after = job.job
+        self._record_faults(job)
+        self._end(
+            Attempt(episode=episode, step=step, after=after, role=job.demand.role, outcome=outcome, code=code)
+        )
 
     def review_parked(self, now: float, *, may_probe: bool) -> None:
-        for ticket, since in list(self.parked.items()):
-            if not self._backlog.is_current(ticket) or ticket.state != "parked" or self._decide(ticket, now):
-                del self.parked[ticket]
-            elif may_probe and (not ticket.pool.in_flight or now - since > _WITNESS_SECONDS):
-                ticket.pool.health.suspect(ticket.pool.mark)
+        for job, since in self._queue.parked:
+            if self._decide(job, now) or not may_probe:
+                continue
+            if not job.pool.in_flight or now - since > _PROBE_AFTER_SECONDS:
+                job.pool.breaker.check(job.pool.next_serial)
 
-    def _choose(self, attempt: Attempt, ticket: Ticket | None) -> None:
-        if ticket:
-            self._settle_faults(ticket)
-            self._backlog.lane(ticket).failing.clear()
-        self._note(Note(attempt=attempt))
-        if link := self._tally.links.get(attempt.episode):
-            following = self._backlog.issue(*link)
-            following.state = "unjournaled"
-            self.unjournaled.append(following)
-        else:
-            self._backlog.tickets.pop(attempt.episode, None)
-
-    def _fail(self, attempt: Attempt, ticket: Ticket | None) -> None:
-        if ticket:
-            self._settle_faults(ticket)
-            if attempt.outcome == "unusable":
-                self._backlog.lane(ticket).failing.clear()
-        if attempt.outcome == "impossible" or self._used(attempt.episode) + 1 >= self._max_attempts():
+    def _settle(self, attempt: Attempt, job: OpenJob | None) -> None:
+        if job:
+            self._record_faults(job)
+            if attempt.outcome != "impossible":
+                self.lanes[self._queue.lane(job)].episodes.clear()
+        if attempt.outcome == "done":
+            self._jobs.pop(attempt.episode, None)
+            self._recorder.result(attempt)
+        elif attempt.outcome == "impossible" or self._attempts_left(attempt.episode) <= 1:
             self._end(attempt)
         else:
-            self._note(Note(attempt=attempt))
-            if ticket and ticket.state == "parked":
-                self._backlog.release(ticket)
+            self._recorder.failure(attempt)
+            if job and job.state == "parked":
+                self._queue.release(job)
 
-    def _retry(self, attempt: Attempt, call: Call, ticket: Ticket, now: float) -> None:
-        match attempt.outcome:
-            case "fault":
-                ticket.setbacks += 1
-                ticket.faults += ((self._charge(attempt, call, ticket, now), attempt),)
-                if not self._decide(ticket, now):
-                    ticket.state, self.parked[ticket] = "parked", now
-            case "overloaded":
-                self._backlog.lane(ticket).overloaded_at = now
-                ticket.setbacks += 1
-                self._back_off(ticket, now)
-            case "returned":
-                self._backlog.cool(ticket, now + _RETURNED_SECONDS)
-            case _:
-                self._backlog.release(ticket, first=True)
+    def _retry(self, attempt: Attempt, call: Call, job: OpenJob, now: float) -> None:
+        if attempt.outcome == "returned":
+            self._queue.back_off(job, now + _RETURNED_SECONDS)
+        elif attempt.outcome in ("fault", "overloaded"):
+            failures = self._jobs.setdefault(job.episode, _JobFailures())
+            failures.count += 1
+            if attempt.outcome == "overloaded":
+                self.lanes[self._queue.lane(job)].overloaded_at = now
+                self._back_off(job, now)
+                return
+            failures.faults.append((self._charge(attempt, call, job, now), attempt))
+            if not self._decide(job, now):
+                self._queue.park(job, now)
+        else:
+            self._queue.release(job, first=True)
 
-    def _charge(self, attempt: Attempt, call: Call, ticket: Ticket, now: float) -> Charge:
+    def _charge(self, attempt: Attempt, call: Call, job: OpenJob, now: float) -> Charge:
         if attempt.role is None:
             return Charge(0, "confirmed")
-        lane = self._backlog.lane(ticket)
+        lane = self._queue.lane(job)
+        failures = self.lanes[lane]
         if attempt.role not in self._tally.answered:
-            if not is_failing(lane):
-                lane.failing_since = now
-            lane.failing.add(attempt.episode)
-            lane.failing_code = attempt.code
-        if is_failing(lane):
-            lane.rest_until = now + _FAILING_REST_SECONDS
-        return ticket.pool.health.charge(call.stamp.serial, ticket.pool.mark)
+            if not failures.is_failing:
+                failures.since = now
+            failures.episodes.add(attempt.episode)
+            failures.code = attempt.code
+        self.sent(lane, now)
+        return job.pool.breaker.charge(call.paced.stamp.serial, job.pool.next_serial)
 
-    def _decide(self, ticket: Ticket, now: float) -> bool:
-        """Send a job that has had faults again, or give it up. False if that must wait for a witness."""
-        if is_failing(self._backlog.lane(ticket)):
-            ticket.faults = ()
-        ticket.faults = tuple(fault for fault in ticket.faults if fault[0].state != "forgiven")
-        if not ticket.faults or self._used(ticket.job.episode) + len(ticket.faults) < self._max_attempts():
-            self._back_off(ticket, now)
+    def _decide(self, job: OpenJob, now: float) -> bool:
+        """Retry a job that has had faults, or give it up. False if that must wait for a later call."""
+        faults = self._jobs[job.episode].faults
+        is_failing = self.lanes[self._queue.lane(job)].is_failing
+        faults[:] = [fault for fault in faults if fault[0].state != "forgiven" and not is_failing]
+        if not faults or len(faults) < self._attempts_left(job.episode):
+            self._back_off(job, now)
             return True
-        if any(charge.state == "open" for charge, _ in ticket.faults):
+        if any(charge.state == "open" for charge, _ in faults):
             return False
-        ticket.faults, (_, last) = ticket.faults[:-1], ticket.faults[-1]
-        self._settle_faults(ticket)
+        _, last = faults.pop()
+        self._record_faults(job)
         self._end(last, paid=False)
         return True
 
-    def _settle_faults(self, ticket: Ticket) -> None:
-        faults, ticket.faults = ticket.faults, ()
-        for charge, attempt in faults:
-            if charge.state == "confirmed" and not is_failing(self._backlog.lane(ticket)):
-                self._note(Note(attempt=attempt, paid=False))
+    def _record_faults(self, job: OpenJob) -> None:
+        if failures := self._jobs.get(job.episode):
+            for charge, attempt in failures.faults:
+                if charge.state == "confirmed" and not self.lanes[self._queue.lane(job)].is_failing:
+                    self._recorder.failure(attempt, paid=False)
+            failures.faults.clear()
 
-    def _back_off(self, ticket: Ticket, now: float) -> None:
-        pause = min(_LONGEST_BACKOFF, 0.125 * 2.0 ** min(ticket.setbacks, 8))
-        self._backlog.cool(ticket, now + pause * self._random.uniform(0.75, 1))
+    def _back_off(self, job: OpenJob, now: float) -> None:
+        seconds = min(_LONGEST_BACKOFF, 0.125 * 2.0 ** min(self._jobs[job.episode].count, 8))
+        self._queue.back_off(job, now + seconds * self._context.random.uniform(0.75, 1))
 
-    def _used(self, episode: int) -> int:
-        return self._tally.failures.get(episode, 0)
+    def _attempts_left(self, episode: int) -> int:
+        return self._context.settings.run.max_attempts - self._tally.failures.get(episode, 0)
 
     def _end(self, attempt: Attempt, *, paid: bool = True) -> None:
-        self._note(Note(attempt=attempt, paid=paid, last=True))
-        self._backlog.tickets.pop(attempt.episode, None)
-
-    def _set_aside(self, attempt: Attempt) -> None:
-        if attempt.place or attempt.billed == "yes":
-            self._note(Note(attempt=attempt, counts=False))
-
-    def _note(self, note: Note) -> None:
-        self._tally.apply(note)
-        self.notes.append(note)
-        self.counted += note.counts
+        self._jobs.pop(attempt.episode, None)
+        self._recorder.failure(attempt, paid=paid, last=True)

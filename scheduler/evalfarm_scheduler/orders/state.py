@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from evalfarm_core.model.jobs import Attempt, Job, Place, Step
+from evalfarm_core.model.jobs import PROBE, Attempt, Job, Place, Step
+from evalfarm_core.model.orders import Order
 from evalfarm_core.model.roles import ROLES, Role
+from evalfarm_core.model.usage import Usage
 from evalfarm_core.records import Digest, Record
 
 _OPEN, _FINISHED, _MISSING = range(3)
@@ -25,6 +26,21 @@ class Note(Record):
     """Its spend is added here. A fault is noted twice: when it is heard, and when it is confirmed."""
     last: bool = False
     """With this failure the episode goes missing."""
+    arm: int = 0
+    """Whose actor was called. It is 0 for the other roles, which have one model each."""
+
+
+def arm_of(order: Order, attempt: Attempt) -> int:
+    if attempt.role != "actor":
+        return 0
+    return attempt.step if attempt.episode == PROBE else order.slot(attempt.episode).arm
+
+
+class Account(NamedTuple):
+    """Names one of an order's models, for the usage that is priced together."""
+
+    role: Role
+    arm: int = 0
 
 
 class Link(NamedTuple):
@@ -34,21 +50,16 @@ class Link(NamedTuple):
     step: Step
 
 
-@dataclass(slots=True)
-class Paid:
-    calls: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-
-
 class Summary(Record):
-    """What a run of notes with no repair among them does to a tally. It is far quicker to read."""
+    """The effect on a tally of a series of notes with no repair among them."""
 
     finished: tuple[int, ...] = ()
     missing: tuple[int, ...] = ()
     links: tuple[Link, ...] = ()
     failures: tuple[tuple[int, int], ...] = ()
-    paid: dict[Role, tuple[int, int, int]] = {}
+    paid: dict[Role, Usage] = {}
+    """Each role's usage. For the actor, that of the first arm."""
+    paid_by_later_arms: dict[int, Usage] = {}
     answered: tuple[Role, ...] = ()
     heard: dict[str, str] = {}
     """The end of each segment's digest, and a bit for each of its entries, both in hexadecimal."""
@@ -67,7 +78,7 @@ class Tally:
         """For each episode that has a result and has not finished."""
         self.failures: dict[int, int] = {}
         """Attempts that each episode's present job has used."""
-        self.paid: dict[Role, Paid] = {}
+        self.paid: dict[Account, Usage] = {}
         self.answered: set[Role] = set()
         self._states = bytearray(episodes)
         self._heard: dict[int, int] = {}
@@ -95,7 +106,7 @@ class Tally:
     def known_segments(self) -> Callable[[Digest], bool]:
         """Tells which segments need not be read. Another thread may ask it.
 
-        The latest are read all the same, since a crash may have come between two reports of one.
+        The latest are read all the same, since a crash may split the heartbeats about one segment.
         """
         latest = set(islice(reversed(self._heard), _LATEST_SEGMENTS))
         return lambda segment: (key := _key(segment)) in self._heard and key not in latest
@@ -103,7 +114,7 @@ class Tally:
     def apply(self, note: Note) -> None:
         attempt = note.attempt
         if note.paid:
-            self._pay(attempt)
+            self._pay(attempt, note.arm)
         if not note.counts:
             return
         if attempt.role and attempt.outcome in ("done", "unusable"):
@@ -127,7 +138,8 @@ class Tally:
             missing=tuple(episode for episode in episodes if tally._states[episode] == _MISSING),
             links=tuple(tally.links.values()),
             failures=tuple(tally.failures.items()),
-            paid={role: astuple(paid) for role, paid in tally.paid.items()},
+            paid={role: usage for (role, arm), usage in tally.paid.items() if not arm},
+            paid_by_later_arms={arm: usage for (_, arm), usage in tally.paid.items() if arm},
             answered=tuple(role for role in ROLES if role in tally.answered),
             heard={f"{key:x}": f"{entries:x}" for key, entries in tally._heard.items()},
         )
@@ -141,8 +153,10 @@ class Tally:
             self.failures[episode] = self.failures.get(episode, 0) + failures
         for episode in summary.missing:
             self._give_up(episode)
-        for role, amounts in summary.paid.items():
-            self._add(role, *amounts)
+        for role, usage in summary.paid.items():
+            self._add(Account(role), usage)
+        for arm, usage in summary.paid_by_later_arms.items():
+            self._add(Account("actor", arm), usage)
         for key, entries in summary.heard.items():
             self._hear(int(key, 16), int(entries, 16))
         self.answered.update(summary.answered)
@@ -166,17 +180,14 @@ class Tally:
         self._states[episode] = _MISSING
         self.missing += 1
 
-    def _pay(self, attempt: Attempt) -> None:
+    def _pay(self, attempt: Attempt, arm: int) -> None:
         if attempt.place:
             self._hear(_key(attempt.place.segment), 1 << attempt.place.entry)
         if attempt.billed == "yes" and attempt.role:
-            self._add(attempt.role, 1, attempt.input_tokens, attempt.output_tokens)
+            self._add(Account(attempt.role, arm), Usage.of(attempt))
 
     def _hear(self, key: int, entries: int) -> None:
         self._heard[key] = self._heard.get(key, 0) | entries
 
-    def _add(self, role: Role, calls: int, input_tokens: int, output_tokens: int) -> None:
-        paid = self.paid.get(role) or self.paid.setdefault(role, Paid())
-        paid.calls += calls
-        paid.input_tokens += input_tokens
-        paid.output_tokens += output_tokens
+    def _add(self, account: Account, usage: Usage) -> None:
+        self.paid[account] = self.paid.get(account, Usage()).plus(usage)

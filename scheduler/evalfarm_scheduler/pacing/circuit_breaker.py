@@ -15,21 +15,21 @@ _REMEMBERED = 4096
 class Charge:
     """A fault counts only once a call that left after it has been answered."""
 
-    mark: int
+    next_serial: int
     state: Literal["open", "confirmed", "forgiven"] = "open"
 
 
-class Health:
-    """Calls are known by their serial numbers. `mark` is always the serial of the next call to leave."""
+class CircuitBreaker:
+    """Calls are known by their serial numbers. `next_serial` is that of the next call to leave."""
 
     def __init__(self) -> None:
-        self.state: Literal["up", "suspect", "down"] = "up"
-        self.down_since = 0.0
+        self.state: Literal["closed", "checking", "open"] = "closed"
+        self.opened_at = 0.0
         self.code = ""
         self.retry_at = 0.0
         self.trial: int | None = None
         """The one call that is out to see whether the pool answers."""
-        self._mark = 0
+        self._changed_at = 0
         self._forgiven_below = 0
         self._trials = 0
         self._charges: deque[Charge] = deque()
@@ -38,42 +38,42 @@ class Health:
     @property
     def wants_probe(self) -> bool:
         """Real jobs try a pool that is down, since their answers are not wasted. But they may be at fault."""
-        return self.state == "suspect" or (self.state == "down" and self._trials % 4 == 3)
+        return self.state == "checking" or (self.state == "open" and self._trials % 4 == 3)
 
-    def suspect(self, mark: int) -> None:
-        if self.state == "up":
-            self.state, self._mark = "suspect", mark
+    def check(self, next_serial: int) -> None:
+        if self.state == "closed":
+            self.state, self._changed_at = "checking", next_serial
 
-    def answered(self, serial: int, mark: int) -> None:
-        while self._charges and self._charges[0].mark <= serial:
+    def answered(self, serial: int, next_serial: int) -> None:
+        while self._charges and self._charges[0].next_serial <= serial:
             self._charges.popleft().state = "confirmed"
-        if self.state != "up" and serial >= self._mark:
-            if self.state == "down":
-                self._forgiven_below = mark
-            self.state, self.trial, self._trials, self.retry_at = "up", None, 0, 0.0
+        if self.state != "closed" and serial >= self._changed_at:
+            if self.state == "open":
+                self._forgiven_below = next_serial
+            self.state, self.trial, self._trials, self.retry_at = "closed", None, 0, 0.0
             self._faulted.clear()
 
-    def charge(self, serial: int, mark: int) -> Charge:
-        if self.state == "down" or serial < self._forgiven_below:
-            return Charge(mark, "forgiven")
-        self._charges.append(charge := Charge(mark))
+    def charge(self, serial: int, next_serial: int) -> Charge:
+        if self.state == "open" or serial < self._forgiven_below:
+            return Charge(next_serial, "forgiven")
+        self._charges.append(charge := Charge(next_serial))
         return charge
 
-    def failed(self, serial: int, mark: int, code: str, now: float, *, certain: bool) -> None:
+    def failed(self, serial: int, next_serial: int, code: str, now: float, *, certain: bool) -> None:
         """`certain`: no job can be to blame, as when a probe fails or there is no connection."""
-        if self.state == "down":
-            if serial >= self._mark:
+        if self.state == "open":
+            if serial >= self._changed_at:
                 self._back_off(code, now)
         elif serial >= self._forgiven_below:
             if certain:
-                self._go_down(mark, code, now)
+                self._open(next_serial, code, now)
             elif self._ends_a_row(serial):
                 if code == "overloaded":
-                    self._go_down(mark, code, now)
+                    self._open(next_serial, code, now)
                 else:
-                    self.suspect(mark)
+                    self.check(next_serial)
 
-    def landed(self, serial: int) -> None:
+    def ended(self, serial: int) -> None:
         if serial == self.trial:
             self.trial = None
 
@@ -89,8 +89,13 @@ class Health:
             last += 1
         return last - first + 1 >= FAULTS_IN_A_ROW
 
-    def _go_down(self, mark: int, code: str, now: float) -> None:
-        self.state, self.down_since, self._mark, self._forgiven_below = "down", now, mark, mark
+    def _open(self, next_serial: int, code: str, now: float) -> None:
+        self.state, self.opened_at, self._changed_at, self._forgiven_below = (
+            "open",
+            now,
+            next_serial,
+            next_serial,
+        )
         self._trials = -1
         self._back_off(code, now)
         while self._charges:

@@ -10,8 +10,8 @@ from evalfarm_core.model.jobs import Attempt
 from evalfarm_core.model.roles import Role
 from evalfarm_core.protocol.broker import Limits
 from evalfarm_core.settings.schema import ProviderSettings
-from evalfarm_scheduler.pacing.token_bucket import Bucket
-from evalfarm_scheduler.work import Load, Ticket
+from evalfarm_scheduler.pacing.calls import Demand, Load
+from evalfarm_scheduler.pacing.token_bucket import TokenBucket
 
 SHARE = 0.995
 """Of each limit. The rest covers the difference between two clocks."""
@@ -26,8 +26,8 @@ def _lowest(limits: Iterable[float | None]) -> float | None:
     return min((limit for limit in limits if limit and limit > 0), default=None)
 
 
-class _Usage:
-    """Fading sums over one role's answered calls."""
+class _TokenAverages:
+    """Exponentially decaying sums over one role's answered calls."""
 
     def __init__(self) -> None:
         self.calls = self.size = self.input_tokens = self.output_tokens = 0.0
@@ -47,8 +47,8 @@ class Allowance:
         """Each is for a minute: the lower of what the settings and the headers say."""
         self.max_in_flight = math.inf
         self._settings = self._headers = Limits()
-        self._buckets = Bucket(), Bucket(), Bucket()
-        self._usage: dict[Role | None, _Usage] = {}
+        self._buckets = TokenBucket(), TokenBucket(), TokenBucket()
+        self._averages: dict[Role | None, _TokenAverages] = {}
 
     @property
     def source(self) -> Literal["settings", "headers", "none"]:
@@ -75,21 +75,21 @@ class Allowance:
         )
         self._apply()
 
-    def load(self, ticket: Ticket) -> Load:
-        usage = self._usage.get(ticket.step.role)
-        prompt = ticket.step.size * (usage.input_tokens / usage.size if usage else _TOKENS_A_BYTE)
-        output = usage.output_tokens / usage.calls if usage else _OUTPUT_TOKENS
-        amounts = 1, _charged(ticket, prompt), min(output, ticket.max_tokens or output)
-        seconds = max(map(Bucket.seconds, self._buckets, amounts))
+    def load(self, demand: Demand) -> Load:
+        averages = self._averages.get(demand.role)
+        prompt = demand.size * (averages.input_tokens / averages.size if averages else _TOKENS_A_BYTE)
+        output = averages.output_tokens / averages.calls if averages else _OUTPUT_TOKENS
+        amounts = 1, _charged(demand, prompt), min(output, demand.max_tokens or output)
+        seconds = max(map(TokenBucket.seconds, self._buckets, amounts))
         return Load(amounts[1], amounts[2], seconds)
 
-    def is_too_large(self, ticket: Ticket) -> bool:
+    def is_too_large(self, demand: Demand) -> bool:
         """Only when it is clear. In doubt the provider is asked, since a wrong yes would spoil the run."""
-        if self.tokens is None:
+        if self.tokens is None or demand.is_probe:
             return False
-        usage = self._usage.get(ticket.step.role)
-        ratio = min(_FEWEST_TOKENS_A_BYTE, usage.input_tokens / usage.size if usage else 1)
-        return _charged(ticket, ticket.step.size * ratio) > self.tokens
+        averages = self._averages.get(demand.role)
+        ratio = min(_FEWEST_TOKENS_A_BYTE, averages.input_tokens / averages.size if averages else 1)
+        return _charged(demand, demand.size * ratio) > self.tokens
 
     def wait(self, load: Load, now: float) -> tuple[float, str]:
         """How long until the call may leave, and which limit says so."""
@@ -109,14 +109,14 @@ class Allowance:
         for bucket in self._buckets:
             bucket.forfeit_savings(now)
 
-    def correct(self, ticket: Ticket, load: Load, attempt: Attempt, now: float) -> None:
+    def correct(self, demand: Demand, load: Load, attempt: Attempt, now: float) -> None:
         """Put what an answered call really used in place of its estimate."""
-        if not attempt.input_tokens or ticket.is_probe:
+        if not attempt.input_tokens or demand.is_probe:
             return
-        self._usage.setdefault(ticket.step.role, _Usage()).add(max(1, ticket.step.size), attempt)
+        self._averages.setdefault(demand.role, _TokenAverages()).add(max(1, demand.size), attempt)
         _, tokens, output_tokens = self._buckets
         if load.seconds:
-            tokens.correct(_charged(ticket, attempt.input_tokens) - load.tokens, now)
+            tokens.correct(_charged(demand, attempt.input_tokens) - load.tokens, now)
             output_tokens.correct(attempt.output_tokens - load.output_tokens, now)
 
     def _apply(self) -> None:
@@ -129,8 +129,5 @@ class Allowance:
             bucket.rate = limit and limit * SHARE / 60
 
 
-def _charged(ticket: Ticket, prompt_tokens: float) -> float:
-    """OpenAI admits a call by the larger of its prompt and its cap, Anthropic by its prompt."""
-    if ticket.model and ticket.model.api == "openai":
-        return max(prompt_tokens, ticket.max_tokens or 0)
-    return prompt_tokens
+def _charged(demand: Demand, prompt_tokens: float) -> float:
+    return demand.model.limit_tokens(prompt_tokens, demand.max_tokens) if demand.model else prompt_tokens

@@ -11,7 +11,7 @@ _HIGHEST_SHARE = 0.4
 _BELIEF_SECONDS = 120.0
 
 
-class Lesson(NamedTuple):
+class Estimate(NamedTuple):
     """A rate that a refusal led to, with the pool's counts of calls sent and refused at the time."""
 
     rate: float
@@ -21,7 +21,7 @@ class Lesson(NamedTuple):
 
 class Noise:
     def __init__(self) -> None:
-        self._lessons: deque[Lesson] = deque(maxlen=24)
+        self._estimates: deque[Estimate] = deque(maxlen=24)
         self._share = self._tolerated = 0.0
         self._until = -math.inf
 
@@ -35,16 +35,16 @@ class Noise:
             self._tolerated = 0.0
         return self._tolerated > 0
 
-    def rate_before(self, lesson: Lesson, now: float) -> float | None:
-        """The rate to go back to, if this lesson shows that the cuts before it were in vain."""
-        self._lessons.append(lesson)
-        if len(self._lessons) <= _VAIN_CUTS:
+    def rate_before(self, estimate: Estimate, now: float) -> float | None:
+        """The rate to go back to, if this estimate shows that the cuts before it were in vain."""
+        self._estimates.append(estimate)
+        if len(self._estimates) <= _VAIN_CUTS:
             return None
-        peak, recent = max(self._lessons), self._lessons[-_VAIN_CUTS]
-        share = (lesson.refused - recent.refused) / max(1, lesson.sent - recent.sent)
+        peak, recent = max(self._estimates), self._estimates[-_VAIN_CUTS]
+        share = (estimate.refused - recent.refused) / max(1, estimate.sent - recent.sent)
         # A limit that has really fallen refuses most calls until the rate is under it, and then stays put.
-        if peak.rate < 3 * lesson.rate or recent.rate < 1.3 * lesson.rate or share > _HIGHEST_SHARE:
+        if peak.rate < 3 * estimate.rate or recent.rate < 1.3 * estimate.rate or share > _HIGHEST_SHARE:
             return None
-        self._lessons.clear()
+        self._estimates.clear()
         self._share, self._tolerated, self._until = share, 1.3 * share + 0.15, now + _BELIEF_SECONDS
         return peak.rate

@@ -6,17 +6,18 @@ import math
 from collections.abc import Iterator
 
 from evalfarm_core.model.failure_codes import describe
-from evalfarm_core.model.jobs import PROBE, Attempt
+from evalfarm_core.model.jobs import Attempt
 from evalfarm_core.model.roles import Model
 from evalfarm_core.protocol.broker import Limits
 from evalfarm_core.protocol.run_control import PoolUse
 from evalfarm_core.settings.schema import Settings
-from evalfarm_scheduler.pacing.circuit_breaker import Health
+from evalfarm_scheduler.pacing.calls import Demand, Load, PacedCall, Stamp
+from evalfarm_scheduler.pacing.circuit_breaker import CircuitBreaker
 from evalfarm_scheduler.pacing.limits import Allowance
-from evalfarm_scheduler.pacing.rate_estimator import SHORTEST_HOLD, RateLearner, Window
-from evalfarm_scheduler.pacing.stats import Counts, Pace
-from evalfarm_scheduler.pacing.token_bucket import Bucket
-from evalfarm_scheduler.work import Call, Load, Stamp, Ticket
+from evalfarm_scheduler.pacing.rate_estimator import SHORTEST_HOLD, ConcurrencyLimit, RateEstimator
+from evalfarm_scheduler.pacing.shares import Shares
+from evalfarm_scheduler.pacing.stats import Counts, RecentRate
+from evalfarm_scheduler.pacing.token_bucket import TokenBucket
 
 GATHER_SECONDS = 0.1
 """A pool at its limit rests this long, so that its calls leave in batches."""
@@ -35,36 +36,34 @@ class Pool:
         self.name = name
         self.providers: set[str] = set()
         self.allowance = Allowance()
-        self.health = Health()
+        self.breaker = CircuitBreaker()
         self.counts = Counts()
         self.in_flight = 0
-        self.mark = 0
-        """The serial number of the next call."""
-        self.turn = 0.0
-        """How much service the order that was last served had had: see `dispatch`."""
-        self.unstarted = 0.0
-        """Seconds of allowance that have left and that no worker has named yet."""
-        self._learner = RateLearner()
-        self._learned = Bucket(_LEARNED_BURST_SECONDS)
-        self._window = Window()
-        self._refused = self._lesson_mark = self._overload_mark = 0
+        self.next_serial = 0
+        self.shares = Shares()
+        self._unstarted = 0.0
+        """Seconds of allowance that have left and that no worker has listed yet."""
+        self._estimator = RateEstimator()
+        self._learned = TokenBucket(_LEARNED_BURST_SECONDS)
+        self._concurrency = ConcurrencyLimit()
+        self._refused = self._estimated_at = self._overloaded_at = 0
         self._held_until = self._rest_until = self._slowed = -math.inf
         self._was_told_to_wait = False
         self._tightest = "request"
-        self._used = Pace()
+        self._used = RecentRate()
         self._latency = 1.0
         self._call_seconds = 0.0
 
-    def is_open(self, now: float) -> bool:
+    def may_send(self, now: float) -> bool:
         """Whether anything may leave. `admits` has the last word on each call."""
-        if now < self._held_until or now < self._rest_until or self.unstarted >= _UNSTARTED_SECONDS:
+        if now < self._held_until or now < self._rest_until or self._unstarted >= _UNSTARTED_SECONDS:
             return False
-        if self.health.state != "up":
-            return self.health.trial is None and now >= self.health.retry_at
+        if self.breaker.state != "closed":
+            return self.breaker.trial is None and now >= self.breaker.retry_at
         return self.in_flight < self._most_in_flight
 
-    def load(self, ticket: Ticket) -> Load:
-        load = self.allowance.load(ticket)
+    def load(self, demand: Demand) -> Load:
+        load = self.allowance.load(demand)
         learned = self._learned.seconds(1)
         return load._replace(seconds=learned) if learned > load.seconds else load
 
@@ -78,24 +77,32 @@ class Pool:
             self._tightest, self._rest_until = limit, now + min(1.0, max(wait, GATHER_SECONDS))
         return wait <= 0
 
-    def depart(self, load: Load, now: float) -> Stamp:
+    def send(self, demand: Demand, load: Load, now: float) -> PacedCall:
         self.allowance.take(load, now)
         self._learned.take(1, now)
         self._used.add(load.seconds, now)
         self._call_seconds = load.seconds
-        self.unstarted += load.seconds
-        stamp = self.stamp(now)
-        self._learner.sent(stamp)
-        if self.health.state != "up":
-            self.health.trial = stamp.serial
-        if self._learner.is_shut:
+        self._unstarted += load.seconds
+        stamp = self._stamp(now)
+        self._estimator.sent(stamp)
+        if self.breaker.state != "closed":
+            self.breaker.trial = stamp.serial
+        if self._estimator.is_shut:
             self._rest_until = now + 0.5
-        return stamp
+        return PacedCall(demand, load, stamp)
 
-    def stamp(self, now: float) -> Stamp:
+    def adopt(self, demand: Demand | None, now: float) -> PacedCall:
+        """Count a call that is already running."""
+        return PacedCall(demand, Load(), self._stamp(now))
+
+    def started(self, call: PacedCall) -> None:
+        """A worker has the call, or never will."""
+        self._unstarted -= call.load.seconds
+
+    def _stamp(self, now: float) -> Stamp:
         self.in_flight += 1
-        self.mark += 1
-        return Stamp(self.mark - 1, now, self.in_flight, self._refused)
+        self.next_serial += 1
+        return Stamp(self.next_serial - 1, now, self.in_flight, self._refused)
 
     def hear(self, limits: Limits, now: float) -> None:
         self.allowance.announce(limits)
@@ -103,29 +110,29 @@ class Pool:
             self._held_until = max(self._held_until, now + limits.retry_after)
             self._was_told_to_wait = True
 
-    def land(self, call: Call, attempt: Attempt | None, now: float) -> None:
+    def ended(self, call: PacedCall, attempt: Attempt | None, now: float) -> None:
         """`attempt` is None if the call was lost."""
         self.in_flight -= 1
-        self.health.landed(call.stamp.serial)
+        self.breaker.ended(call.stamp.serial)
         if attempt is None or not self.name:
             return
         match attempt.outcome:
             case "done" | "unusable":
                 self._answered(call, attempt, now)
-            case "impossible" if call.episode == PROBE:
-                self.health.answered(call.stamp.serial, self.mark)
+            case "impossible" if call.is_probe:
+                self.breaker.answered(call.stamp.serial, self.next_serial)
             case "throttled":
                 self._throttled(call.stamp, now)
             case "fault" | "overloaded" | "unreachable":
                 self._failed(call, attempt, now)
             case "returned":
                 self._refused += 1
-                if call.episode == PROBE:
+                if call.is_probe:
                     self._rest_until = now + SHORTEST_HOLD
 
     def try_again(self, now: float) -> None:
         """A run that starts or resumes may ask once, whatever the pool last said."""
-        self.health.retry_at = 0.0
+        self.breaker.retry_at = 0.0
         if self._held_until - now > _LONGEST_INHERITED_HOLD:
             self._held_until = now
 
@@ -135,9 +142,9 @@ class Pool:
 
     def obstacle(self, now: float) -> str:
         """What a job that is ready waits for, if it is this pool."""
-        if self.health.state == "down":
-            return f"pool {self.name} to answer again: {describe(self.health.code, None).partition(';')[0]}"
-        if self.health.state == "suspect":
+        if self.breaker.state == "open":
+            return f"pool {self.name} to answer again: {describe(self.breaker.code, None).partition(';')[0]}"
+        if self.breaker.state == "checking":
             return f"a check that pool {self.name} still answers"
         if now < self._held_until:
             return f"pool {self.name}, which refused a call: {math.ceil(self.hold_left(now)):,} s to wait"
@@ -170,26 +177,26 @@ class Pool:
         if not self.name:
             return math.inf
         known = self._learned.rate or self.allowance.requests or self.allowance.tokens
-        return min(self.allowance.max_in_flight, self._window.size(limit_known=bool(known)))
+        return min(self.allowance.max_in_flight, self._concurrency.size(limit_known=bool(known)))
 
-    def _answered(self, call: Call, attempt: Attempt, now: float) -> None:
-        self.health.answered(call.stamp.serial, self.mark)
-        self._window.answered(call.stamp, self._refused)
-        self._learner.noise.answered()
+    def _answered(self, call: PacedCall, attempt: Attempt, now: float) -> None:
+        self.breaker.answered(call.stamp.serial, self.next_serial)
+        self._concurrency.answered(call.stamp, self._refused)
+        self._estimator.noise.answered()
         self._latency += 0.05 * (attempt.seconds - self._latency)
-        if call.stamp.serial >= self._lesson_mark:
-            self._learner.answered(call.stamp)
-            self._learned.rate = self._learner.rate
-        if call.ticket:
-            self.allowance.correct(call.ticket, call.load, attempt, now)
+        if call.stamp.serial >= self._estimated_at:
+            self._estimator.answered(call.stamp)
+            self._learned.rate = self._estimator.rate
+        if call.demand:
+            self.allowance.correct(call.demand, call.load, attempt, now)
 
     def _throttled(self, stamp: Stamp, now: float) -> None:
-        if self._learner.noise.explains_refusal(now):
-            self._window.lift()
-        # Calls that left before the last lesson were paced without it, so they have nothing to add.
-        elif stamp.serial >= self._lesson_mark:
-            first, self._lesson_mark = not self._lesson_mark, self.mark
-            if self._learner.is_shut or not self._window.explains(stamp, self._refused, first=first):
+        if self._estimator.noise.explains_refusal(now):
+            self._concurrency.lift()
+        # Calls that left before the last estimate were paced without it, so they have nothing to add.
+        elif stamp.serial >= self._estimated_at:
+            first, self._estimated_at = not self._estimated_at, self.next_serial
+            if self._estimator.is_shut or not self._concurrency.explains(stamp, self._refused, first=first):
                 self._slow_down(stamp, now)
         self._refused += 1
 
@@ -201,19 +208,19 @@ class Pool:
             # Under a known limit one refusal is more likely a hiccup that bunched our calls than a rival.
             hold = SHORTEST_HOLD
         else:
-            hold = self._learner.throttled(stamp, self._refused, announced)
+            hold = self._estimator.throttled(stamp, self._refused, announced)
         self._held_until = max(self._held_until, now + hold)
-        self._learned.rate = self._learner.rate
+        self._learned.rate = self._estimator.rate
 
-    def _failed(self, call: Call, attempt: Attempt, now: float) -> None:
-        certain = attempt.outcome == "unreachable" or call.episode == PROBE
+    def _failed(self, call: PacedCall, attempt: Attempt, now: float) -> None:
+        certain = attempt.outcome == "unreachable" or call.is_probe
         code = "overloaded" if attempt.outcome == "overloaded" else attempt.code
-        self.health.failed(call.stamp.serial, self.mark, code, now, certain=certain)
-        if self.health.state == "down":
-            self._window.restart()
-        elif attempt.outcome == "overloaded" and call.stamp.serial >= self._overload_mark:
-            self._overload_mark = self.mark
-            self._window.overloaded(call.stamp)
+        self.breaker.failed(call.stamp.serial, self.next_serial, code, now, certain=certain)
+        if self.breaker.state == "open":
+            self._concurrency.restart()
+        elif attempt.outcome == "overloaded" and call.stamp.serial >= self._overloaded_at:
+            self._overloaded_at = self.next_serial
+            self._concurrency.overloaded(call.stamp)
 
 
 class Pools:

@@ -6,8 +6,8 @@ import math
 from collections import deque
 from typing import NamedTuple
 
-from evalfarm_scheduler.pacing.noise import Lesson, Noise
-from evalfarm_scheduler.work import Stamp
+from evalfarm_scheduler.pacing.calls import Stamp
+from evalfarm_scheduler.pacing.noise import Estimate, Noise
 
 FIRST_WINDOW = 8
 SHORTEST_HOLD = 0.25
@@ -26,7 +26,7 @@ class _Mark(NamedTuple):
     admitted: int
 
 
-class RateLearner:
+class RateEstimator:
     """A provider has nothing left whenever it refuses, so what it admits between two refusals is its rate.
 
     After a refusal the rate starts just under that measure and rises: slowly past it, then faster.
@@ -56,13 +56,13 @@ class RateLearner:
 
     @property
     def _cycles(self) -> float:
-        """How far the rise has got. Time counts too, so that a quiet pool does not keep an old lesson."""
+        """How far the rise has got. Time counts too, so that a quiet pool does not keep an old estimate."""
         return max(self._answers / self._cycle, self._seconds / _LONGEST_CYCLE_SECONDS)
 
     @property
     def _factor(self) -> float:
         cycles = self._cycles
-        # News of a refusal takes time, and a steep rise would send many more meanwhile.
+        # A refusal takes time to be heard, and a steep rise would send many more meanwhile.
         steepest = 0.92 * math.exp(min(10.0, _STEEPEST_RISE * self._seconds))
         return min(steepest, 0.92 + 0.1 * cycles + 0.04 * cycles**3)
 
@@ -73,7 +73,7 @@ class RateLearner:
                 self._sends.popleft()
 
     def answered(self, stamp: Stamp) -> None:
-        """For a call that left after the last lesson."""
+        """For a call that left after the last estimate."""
         self._answers += 1
         if self._refusals:
             self._seconds = max(self._seconds, stamp.sent - self._refusals[-1].time)
@@ -83,7 +83,7 @@ class RateLearner:
             self._refusals.clear()
 
     def throttled(self, stamp: Stamp, refused: int, announced: float | None) -> float:
-        """Learn from a call that left after the last lesson, and say how long to hold the pool."""
+        """Learn from a call that left after the last estimate, and say how long to hold the pool."""
         mark = _Mark(stamp.sent, stamp.serial - refused)
         last, self._admitted_at_last = self._admitted_at_last, mark.admitted
         if self._measured is not None and mark.admitted <= last:
@@ -94,8 +94,8 @@ class RateLearner:
         self._measured = max(
             _SLOWEST, self._measure(mark) if self._refusals else self._guess(mark, announced)
         )
-        lesson = Lesson(self._measured, stamp.serial, refused)
-        self._measured = self.noise.rate_before(lesson, stamp.sent) or self._measured
+        estimate = Estimate(self._measured, stamp.serial, refused)
+        self._measured = self.noise.rate_before(estimate, stamp.sent) or self._measured
         self._refusals.append(mark)
         self._answers, self._seconds = 0, 0.0
         return SHORTEST_HOLD
@@ -121,11 +121,11 @@ class RateLearner:
         if 0.9 < cycles < 2.5:
             # A provider that saves nothing up admits less, on average, than the rate that it bore until now.
             measured = max(measured, 0.88 * rate)
-        # A pool that was idle for part of the time measures low, so no one lesson may cut too deep.
+        # A pool that was idle for part of the time measures low, so no one estimate may cut too deep.
         return min(rate, max(measured, rate / (3 + 2 * cycles)))
 
 
-class Window:
+class ConcurrencyLimit:
     """How many calls may be in flight: a slow start, and a bound for servers that count connections."""
 
     def __init__(self) -> None:
@@ -140,26 +140,26 @@ class Window:
 
     def answered(self, stamp: Stamp, refused: int) -> None:
         if refused == stamp.refused:
-            self._most = max(self._most, stamp.crowd)
-        if 2 * stamp.crowd >= self._surge:
+            self._most = max(self._most, stamp.concurrency)
+        if 2 * stamp.concurrency >= self._surge:
             self._surge += 1
-        if stamp.crowd >= self._bound:
+        if stamp.concurrency >= self._bound:
             self._answers += 1
             if self._answers >= 40 + self._bound:
                 self._bound, self._step, self._answers = self._bound + self._step, 2 * self._step, 0
 
     def explains(self, stamp: Stamp, refused: int, *, first: bool) -> bool:
-        """Narrow the window if a refused call had about as much company as any that was ever answered."""
-        company = stamp.crowd - 1 - (refused - stamp.refused)
+        """Lower the limit if a 429 came near the highest concurrency that has succeeded."""
+        others = stamp.concurrency - 1 - (refused - stamp.refused)
         if first:
-            self._most = max(self._most, company)
+            self._most = max(self._most, others)
             return False
-        if company < max(1, 0.8 * self._most):
+        if others < max(1, 0.8 * self._most):
             self.lift()
             return False
-        # A rate that rises also brings more company, so the window is believed only once it was in force.
-        was_full = stamp.crowd >= 0.8 * self._bound
-        self._bound = max(1, min(company, self._bound - 1))
+        # A rate that rises also raises concurrency, so this limit is believed only once it was in force.
+        was_full = stamp.concurrency >= 0.8 * self._bound
+        self._bound = max(1, min(others, self._bound - 1))
         self._step, self._answers = 1, 0
         return was_full
 
@@ -167,7 +167,7 @@ class Window:
         self._bound = math.inf
 
     def overloaded(self, stamp: Stamp) -> None:
-        self._surge = min(self._surge, max(2.0, 0.7 * stamp.crowd))
+        self._surge = min(self._surge, max(2.0, 0.7 * stamp.concurrency))
 
     def restart(self) -> None:
         self._surge = min(self._surge, FIRST_WINDOW)

@@ -12,7 +12,7 @@ from evalfarm_core.protocol.fleet_status import LATENCY_BOUNDS
 _SPAN_SECONDS = 10
 
 
-class Pace:
+class RecentRate:
     """How fast something has added up over the last ten seconds."""
 
     def __init__(self) -> None:

@@ -11,7 +11,7 @@ _GUARD_SECONDS = 0.03
 _LONGEST_DEBT_SECONDS = 60
 
 
-class Bucket:
+class TokenBucket:
     """Its level is in seconds of allowance, so the rate may change at any time.
 
     A call larger than the burst leaves when the bucket is full, and puts it in debt.

@@ -28,8 +28,8 @@ class ReadMany(Protocol):
     def __call__(self, read: Callable[[T], R], names: Iterable[T], /) -> Iterator[R]: ...
 
 
-class Errand:
-    """One piece of work at a time. It is repeated while the store is away, so it must be safe to repeat."""
+class BackgroundTask:
+    """One piece of work at a time. It is retried while the store is unavailable, so it must be idempotent."""
 
     def __init__(self, executor: Executor) -> None:
         self._executor = executor

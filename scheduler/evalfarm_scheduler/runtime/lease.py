@@ -11,7 +11,7 @@ from pydantic import ConfigDict
 
 from evalfarm_core.errors import Damaged
 from evalfarm_core.records import Stored
-from evalfarm_scheduler.runtime.background import Errand, Executor
+from evalfarm_scheduler.runtime.background import BackgroundTask, Executor
 from evalfarm_scheduler.runtime.processes import Process, is_dead
 from evalfarm_storage.store import Store
 
@@ -42,10 +42,10 @@ class Lease:
         self._clock = clock
         self._name = name
         self._process = process
-        self._errand = Errand(executor)
+        self._task = BackgroundTask(executor)
         self._due = self._renewed = -math.inf
         self._releasing = False
-        # Only the errand touches these two.
+        # Only the background task touches these two.
         self._watched: tuple[str, float] | None = None
         self._terms = 0
         self.term: int | None = None
@@ -57,13 +57,13 @@ class Lease:
         return now - self._renewed < VALID_SECONDS
 
     def tick(self, now: float) -> None:
-        self._errand.poll(now)
-        if self._errand.busy or self.released:
+        self._task.poll(now)
+        if self._task.busy or self.released:
             return
         if self._releasing:
-            self._errand.start(self._release, self._on_released)
+            self._task.start(self._release, self._on_released)
         elif now >= self._due:
-            self._errand.start(self._claim, self._on_claimed)
+            self._task.start(self._claim, self._on_claimed)
 
     def release(self) -> None:
         self._releasing, self._renewed = True, -math.inf

@@ -1,4 +1,4 @@
-"""Celery's worker, fitted to a farm: it takes batches by room, reconnects quickly and stops at a word."""
+"""Celery's worker, adapted: it takes a batch only if it has room, reconnects quickly and stops on request."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from celery.worker.consumer import Consumer
 from celery.worker.request import Request
 
 from evalfarm_core.protocol.broker import ACT, JUDGE
+from evalfarm_core.threads import DaemonThreads
 from evalfarm_worker.app import celery_app, connection_options
-from evalfarm_worker.runtime.threads import DaemonThreads
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ _SPARE_THREADS = 256
 
 
 @dataclass
-class Intake:
+class ConsumerControl:
     """How the service steers the consumer."""
 
     work: Callable[[Any], dict[str, int]]
@@ -41,14 +41,14 @@ class Intake:
     closed: threading.Event = field(default_factory=threading.Event)
 
 
-def celery_worker(broker: str, name: str, max_in_flight: int, intake: Intake) -> Any:
-    """Its `start()` returns once the intake is closed and every task has ended."""
+def celery_worker(broker: str, name: str, max_in_flight: int, control: ConsumerControl) -> Any:
+    """Its `start()` returns once `control.closed` is set and every task has ended."""
     app: Any = celery_app(broker)
     app.conf.broker_transport_options = connection_options(broker)
-    app.intake = intake
+    app.control = control
 
     def run(batch: Any) -> dict[str, int]:
-        return intake.work(batch)
+        return control.work(batch)
 
     for task in (ACT, JUDGE):
         app.task(name=task, shared=False, lazy=False, Request=_BatchRequest)(run)
@@ -62,7 +62,7 @@ def celery_worker(broker: str, name: str, max_in_flight: int, intake: Intake) ->
         use_eventloop=False,
         without_gossip=True,
         without_mingle=True,
-        # Celery's heart retries while it holds the lock on events, which delays reconnecting.
+        # Celery's own heartbeat retries while it holds the lock on events, which delays reconnecting.
         without_heartbeat=True,
     )
 
@@ -110,26 +110,26 @@ class _Consumer(Consumer):
             else:
                 self.first_connection_attempt = False
                 return conn
-            if self.app.intake.closed.wait(_RECONNECT_SECONDS):
+            if self.app.control.closed.wait(_RECONNECT_SECONDS):
                 raise WorkerShutdown(0)
 
     def loop(self, _: Any, connection: Any, consumer: Any, *__: Any) -> None:
-        intake: Intake = self.app.intake
-        door = _Door(consumer.channel, intake)
+        control: ConsumerControl = self.app.control
+        flow = _FlowControl(consumer.channel, control)
         consumer.on_message = self.create_task_handler()
         consumer.consume()
         self.on_ready()
-        intake.ready.set()
+        control.ready.set()
         self._beat("worker-online")
         last_beat = time.monotonic()
-        while not intake.closed.is_set() or door.is_waiting:
+        while not control.closed.is_set() or flow.is_waiting:
             state.maybe_shutdown()
             self.perform_pending_operations()
             with suppress(TimeoutError):
                 connection.drain_events(
-                    timeout=_LOOK_UP_SECONDS if intake.has_room() else _LOOK_FOR_ROOM_SECONDS
+                    timeout=_LOOK_UP_SECONDS if control.has_room() else _LOOK_FOR_ROOM_SECONDS
                 )
-            door.check_broker()
+            flow.check_broker()
             if time.monotonic() - last_beat >= _EVENT_HEARTBEAT_SECONDS:
                 self._beat("worker-heartbeat")
                 last_beat = time.monotonic()
@@ -147,11 +147,11 @@ class _Consumer(Consumer):
             )
 
 
-class _Door:
+class _FlowControl:
     """Lets the channel ask for a message only while there is room, so that others get the rest."""
 
-    def __init__(self, channel: Any, intake: Intake) -> None:
-        self._channel, self._intake = channel, intake
+    def __init__(self, channel: Any, control: ConsumerControl) -> None:
+        self._channel, self._intake = channel, control
         self._answered = time.monotonic()
         channel.qos.can_consume = self._is_open
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from concurrent.futures import Executor
 from typing import Any, TypeVar
+
+from cachetools import LRUCache
 
 from evalfarm_core.errors import Damaged, EvalfarmError
 from evalfarm_core.model.results import Segment
@@ -33,18 +34,22 @@ def weight_of(record: Record) -> int:
 
 
 class Cache:
-    """Belongs to one event loop. What was used longest ago goes first."""
+    """An LRU cache that shares one load among concurrent readers. It belongs to one event loop."""
 
     def __init__(self, executor: Executor, most_bytes: int) -> None:
-        self._executor, self._most_bytes = executor, most_bytes
-        self._kept: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+        self._executor = executor
+        self._kept: LRUCache[Hashable, tuple[Any, int]] = LRUCache(
+            most_bytes, getsizeof=lambda kept: min(kept[1], most_bytes // _FEWEST_KEPT)
+        )
         self._loading: dict[Hashable, asyncio.Future[Any]] = {}
-        self.bytes = 0
+
+    @property
+    def bytes(self) -> float:
+        return self._kept.currsize
 
     async def get(self, key: Hashable, load: Callable[[], T]) -> T:
         value: T
         if key in self._kept:
-            self._kept.move_to_end(key)
             value = self._kept[key][0]
             return value
         if key not in self._loading:
@@ -55,12 +60,7 @@ class Cache:
         return value
 
     def put(self, key: Hashable, value: Stored, weight: int) -> None:
-        if key in self._kept:
-            return
         self._kept[key] = value, weight
-        self.bytes += weight
-        while self.bytes > self._most_bytes and len(self._kept) > _FEWEST_KEPT:
-            self.bytes -= self._kept.popitem(last=False)[1][1]
 
     def _loaded(self, key: Hashable, done: asyncio.Future[Any]) -> None:
         del self._loading[key]
@@ -74,7 +74,7 @@ def _weighed(load: Callable[[], T]) -> tuple[T, int]:
 
 
 class Inputs:
-    """Reading raises `NoResult`: damage is the job's end, but a store that is away is nobody's fault."""
+    """Reading raises `NoResult`: damage ends the job, but an unavailable store costs it no attempt."""
 
     def __init__(self, backend: Backend, executor: Executor, cache_bytes: int = CACHE_BYTES) -> None:
         self._backend = backend

@@ -39,7 +39,7 @@ class _Lane:
     writer: asyncio.Task[None] | None = None
 
 
-class Committer:
+class SegmentWriter:
     """Belongs to one event loop. Each order and kind of body has a lane, with one write at a time."""
 
     def __init__(
@@ -55,7 +55,7 @@ class Committer:
         self._lanes: dict[tuple[OrderName, str], _Lane] = {}
 
     def commit(self, order: OrderName, entry: Entry) -> asyncio.Future[Place]:
-        """Where the entry lies, once it is durable. While the store is away it waits."""
+        """Where the entry lies, once it is durable. While the store is unavailable it waits."""
         waiting = _Waiting(entry, weight_of(entry), asyncio.get_running_loop().create_future())
         key = (order, entry.body.kind)
         if (lane := self._lanes.get(key)) is None:

@@ -1,4 +1,4 @@
-"""An executor whose threads never hold up the exit of the process, as the standard one's do."""
+"""A thread pool that, unlike `ThreadPoolExecutor`, lets the process exit while a store or a call hangs."""
 
 from __future__ import annotations
 
@@ -14,10 +14,10 @@ T = TypeVar("T")
 
 
 class DaemonThreads(Executor):
-    """Starts a thread whenever none is free, up to `most`."""
+    """Starts a thread whenever none is free, up to `most`. `on_done` is called after each piece of work."""
 
-    def __init__(self, name: str, most: int) -> None:
-        self._name, self._most = name, most
+    def __init__(self, name: str, most: int, on_done: Callable[[], None] = lambda: None) -> None:
+        self._name, self._most, self._on_done = name, most, on_done
         self._work: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
         self._lock = threading.Lock()
         self._unfinished = 0
@@ -47,6 +47,7 @@ class DaemonThreads(Executor):
             del work
             with self._lock:
                 self._unfinished -= 1
+            self._on_done()
 
 
 def _run(future: Future[T], function: Callable[[], T]) -> None:

@@ -1,12 +1,13 @@
-"""What a worker holds and what it has yet to tell the scheduler. Safe across threads."""
+"""The jobs that a worker holds, and the outcomes that its next heartbeat will carry. Thread-safe."""
 
 from __future__ import annotations
 
 import threading
 import time
-from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+
+from cachetools import FIFOCache
 
 from evalfarm_core.model.jobs import Attempt
 from evalfarm_core.protocol.broker import Batch, BatchStatus, Heartbeat, Limits
@@ -15,7 +16,7 @@ _BATCHES_REMEMBERED = 10_000
 
 
 @dataclass
-class _Live:
+class _HeldBatch:
     batch: Batch
     running: list[int]
     attempts: list[Attempt] = field(default_factory=list)
@@ -23,14 +24,14 @@ class _Live:
     wait_until: float = 0
     unchanged: BatchStatus | None = None
 
-    def tell(self, now: float) -> BatchStatus:
+    def status(self, now: float) -> BatchStatus:
         if self.unchanged and not self.attempts:
             return self.unchanged
         limits, batch = self.limits, self.batch
         if limits and self.wait_until:
             left = round(self.wait_until - now, 3)
             limits = limits.model_copy(update={"retry_after": max(left, 0.001)})
-        news = BatchStatus(
+        status = BatchStatus(
             id=batch.id,
             order=batch.order,
             role=batch.role,
@@ -39,12 +40,12 @@ class _Live:
             attempts=tuple(self.attempts),
             limits=limits,
         )
-        self.unchanged = None if self.attempts else news
+        self.unchanged = None if self.attempts else status
         self.attempts, self.limits, self.wait_until = [], None, 0
-        return news
+        return status
 
 
-class News:
+class HeldJobs:
     def __init__(
         self,
         worker: str,
@@ -54,12 +55,12 @@ class News:
         wall_clock: Callable[[], float] = time.time,
     ) -> None:
         self._clock, self._wall_clock = clock, wall_clock
-        self.fresh = threading.Event()
-        """Set while there is something that no report has told."""
+        self.changed = threading.Event()
+        """Set while there is something that no heartbeat has carried."""
         self._worker, self._max_in_flight = worker, max_in_flight
         self._lock = threading.Lock()
-        self._live: dict[str, _Live] = {}
-        self._seen: OrderedDict[str, None] = OrderedDict()
+        self._batches: dict[str, _HeldBatch] = {}
+        self._seen: FIFOCache[str, None] = FIFOCache(_BATCHES_REMEMBERED)
         self._sequence = self._jobs = 0
 
     @property
@@ -74,40 +75,38 @@ class News:
     def take(self, batch: Batch) -> bool:
         """False for a batch that was delivered before."""
         with self._lock:
-            if batch.id in self._live or batch.id in self._seen:
+            if batch.id in self._batches or batch.id in self._seen:
                 return False
             self._seen[batch.id] = None
-            if len(self._seen) > _BATCHES_REMEMBERED:
-                self._seen.popitem(last=False)
-            self._live[batch.id] = _Live(batch, [job.episode for job in batch.jobs])
+            self._batches[batch.id] = _HeldBatch(batch, [job.episode for job in batch.jobs])
             self._jobs += len(batch.jobs)
-        self.fresh.set()
+        self.changed.set()
         return True
 
     def finish(self, batch: Batch, attempt: Attempt, limits: Limits | None) -> None:
         with self._lock:
-            live = self._live[batch.id]
-            live.running.remove(attempt.episode)
-            live.attempts.append(attempt)
+            held = self._batches[batch.id]
+            held.running.remove(attempt.episode)
+            held.attempts.append(attempt)
             self._jobs -= 1
             if limits:
                 # A later reply that names no limit or no wait takes neither back.
-                merged = live.limits and live.limits.model_copy(update=limits.model_dump(exclude_none=True))
-                live.limits = merged or limits
+                merged = held.limits and held.limits.model_copy(update=limits.model_dump(exclude_none=True))
+                held.limits = merged or limits
                 if limits.retry_after:
-                    live.wait_until = max(live.wait_until, self._clock() + limits.retry_after)
-        self.fresh.set()
+                    held.wait_until = max(held.wait_until, self._clock() + limits.retry_after)
+        self.changed.set()
 
     def drain(self) -> None:
         self._max_in_flight = 0
-        self.fresh.set()
+        self.changed.set()
 
-    def report(self) -> Heartbeat:
-        """Each attempt is in one report only, so the caller must see that it arrives."""
+    def heartbeat(self) -> Heartbeat:
+        """Each attempt is in one heartbeat only, so the caller must see that it arrives."""
         with self._lock:
-            self.fresh.clear()
-            batches = tuple(live.tell(self._clock()) for live in self._live.values())
-            self._live = {name: live for name, live in self._live.items() if live.running}
+            self.changed.clear()
+            batches = tuple(held.status(self._clock()) for held in self._batches.values())
+            self._batches = {name: held for name, held in self._batches.items() if held.running}
             self._sequence += 1
             return Heartbeat(
                 worker=self._worker,

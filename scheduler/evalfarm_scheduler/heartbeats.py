@@ -1,0 +1,109 @@
+"""Passes the contents of heartbeats, and the losses that their absence shows, to pools and orders."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+
+from evalfarm_core.model.jobs import PROBE, Attempt
+from evalfarm_core.model.roles import Model
+from evalfarm_core.protocol.broker import BatchStatus, Heartbeat, OrderName
+from evalfarm_scheduler.context import Context
+from evalfarm_scheduler.fleet.workers import SentBatch
+from evalfarm_scheduler.open_jobs import Call
+from evalfarm_scheduler.orders import pause_reasons
+from evalfarm_scheduler.orders.execution import OrderExecution
+from evalfarm_scheduler.orders.runner import OrderRunner
+
+_log = logging.getLogger(__name__)
+
+
+class HeartbeatRouter:
+    def __init__(self, context: Context, runners: Mapping[OrderName, OrderRunner]) -> None:
+        self._context = context
+        self._fleet = context.fleet
+        self._runners = runners
+
+    def receive(self, heartbeat: Heartbeat, now: float) -> None:
+        is_latest = self._fleet.hear(heartbeat, now, self._context.wall_clock())
+        for status in heartbeat.batches:
+            batch = self._fleet.batches.get(status.id)
+            if batch:
+                self._fleet.claim(batch, heartbeat.worker)
+            if status.limits and (is_latest or (batch and status.attempts)):
+                self._context.pools.named(status.pool).hear(status.limits, now)
+            if batch and not status.attempts:
+                continue
+            runner = self._runners.get(status.order)
+            # Whatever is stored for an order that is not loaded is found when it is.
+            if runner is None or (work := runner.work) is None:
+                continue
+            try:
+                self._end_calls(
+                    work, status, batch if batch and batch.worker == heartbeat.worker else None, now
+                )
+                if is_latest and batch is None:
+                    self._adopt(work, status, heartbeat.worker, now)
+            except Exception as error:
+                runner.drop(error)
+                self.forget(runner.name, now)
+        if is_latest:
+            self._fleet.note_unlisted(heartbeat, now)
+
+    def write_off_losses(self, now: float) -> None:
+        for batch, calls, with_worker in self._fleet.losses(now):
+            _log.warning("batch_lost", extra={"run": batch.order.run, "batch": batch.id, "jobs": len(calls)})
+            work = self._runners[batch.order].work
+            for call in calls:
+                self._end_call(batch, call, None, now)
+                if work:
+                    work.call_lost(call, with_worker=with_worker)
+
+    def forget(self, order: OrderName, now: float) -> None:
+        for batch in [batch for batch in self._fleet.batches.values() if batch.order == order]:
+            for call in list(batch.calls.values()):
+                self._end_call(batch, call, None, now)
+
+    def _end_call(self, batch: SentBatch, call: Call, attempt: Attempt | None, now: float) -> None:
+        self._fleet.remove(batch, call)
+        batch.pool.ended(call.paced, attempt, now)
+
+    def _end_calls(
+        self, work: OrderExecution, status: BatchStatus, batch: SentBatch | None, now: float
+    ) -> None:
+        pool = self._context.pools.named(status.pool)
+        for attempt in status.attempts:
+            call = batch.calls.get(attempt.episode) if batch else None
+            if batch and call:
+                self._end_call(batch, call, attempt, now)
+            if work.receive(attempt, status.id, call, now):
+                pool.counts.add(attempt, work.budget.cost_of(attempt))
+            if attempt.outcome == "blocked" and call and call.job and call.job.demand.model:
+                self._block(attempt, call.job.demand.model, call.paced.stamp.sent)
+
+    def _adopt(self, work: OrderExecution, status: BatchStatus, worker: str, now: float) -> None:
+        """Wait for calls that an earlier scheduler sent, or that were written off too soon."""
+        pool, calls = self._context.pools.named(status.pool), {}
+        for episode in status.running:
+            if episode != PROBE and work.tally.is_open(episode) and episode not in work.queue.calls:
+                job = work.queue.jobs.get(episode)
+                demand = job.demand if job else None
+                worst_cost = (demand and work.budget.worst_cost(demand)) or work.budget.dearest
+                calls[episode] = Call(
+                    episode, job, status.id, status.role, pool.adopt(demand, now), worst_cost
+                )
+                work.call_adopted(calls[episode])
+        if calls:
+            self._fleet.add(SentBatch(status.id, work.name, pool, now, calls, worker=worker))
+
+    def _block(self, attempt: Attempt, refused: Model, sent: float) -> None:
+        """Pause each run that would get the same answer, unless it was resumed after the call left."""
+        address = refused.provider, refused.base_url, refused.name
+        for runner in self._runners.values():
+            if runner.work is None or runner.work.tally.is_complete or sent < runner.resumed:
+                continue
+            for role, model in sorted(
+                runner.work.order.all_models(), key=lambda each: each[0] != attempt.role
+            ):
+                if (model.provider, model.base_url, model.name) == address:
+                    runner.pause(pause_reasons.blocked(attempt.code, role, model, self._context.settings))
