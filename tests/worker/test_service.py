@@ -9,7 +9,7 @@ import pytest
 from evalfarm_core.errors import BadInput
 from evalfarm_core.model.revisions import Revision
 from evalfarm_core.protocol.broker import ACT, Limits
-from evalfarm_worker.jobs import episodes
+from evalfarm_worker.jobs import turns
 from evalfarm_worker.runtime import heartbeat_sender, segment_writer
 from evalfarm_worker.runtime.inputs import Cache, weight_of
 from evalfarm_worker.service import Worker
@@ -137,7 +137,7 @@ def test_a_bug_fails_one_job_keeps_its_bill_and_logs_no_text(bench, server, monk
             raise ValueError(text)
         return text
 
-    monkeypatch.setattr(episodes, "without_thinking", buggy)
+    monkeypatch.setattr(turns, "without_thinking", buggy)
     server.answer = lambda seen: seen.text
     bench.order(a_case(messages=[{"role": "user", "content": "Boom"}]), a_case(id="b"))
     attempts = bench.attempts(bench.send(jobs=first_turns(2)), 2)

@@ -45,7 +45,7 @@ def celery_worker(broker: str, name: str, max_in_flight: int, control: ConsumerC
     """Its `start()` returns once `control.closed` is set and every task has ended."""
     app: Any = celery_app(broker)
     app.conf.broker_transport_options = connection_options(broker)
-    app.control = control
+    app.consumer_control = control
 
     def run(batch: Any) -> dict[str, int]:
         return control.work(batch)
@@ -110,11 +110,11 @@ class _Consumer(Consumer):
             else:
                 self.first_connection_attempt = False
                 return conn
-            if self.app.control.closed.wait(_RECONNECT_SECONDS):
+            if self.app.consumer_control.closed.wait(_RECONNECT_SECONDS):
                 raise WorkerShutdown(0)
 
     def loop(self, _: Any, connection: Any, consumer: Any, *__: Any) -> None:
-        control: ConsumerControl = self.app.control
+        control: ConsumerControl = self.app.consumer_control
         flow = _FlowControl(consumer.channel, control)
         consumer.on_message = self.create_task_handler()
         consumer.consume()
@@ -151,7 +151,7 @@ class _FlowControl:
     """Lets the channel ask for a message only while there is room, so that others get the rest."""
 
     def __init__(self, channel: Any, control: ConsumerControl) -> None:
-        self._channel, self._intake = channel, control
+        self._channel, self._control = channel, control
         self._answered = time.monotonic()
         channel.qos.can_consume = self._is_open
 
@@ -168,4 +168,4 @@ class _FlowControl:
         if self.is_waiting:
             return True
         self._answered = time.monotonic()
-        return self._intake.has_room() and not self._intake.closed.is_set()
+        return self._control.has_room() and not self._control.closed.is_set()
