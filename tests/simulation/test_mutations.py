@@ -7,7 +7,7 @@ from evalfarm_core.model.results import Execution
 from evalfarm_gate.project import ledger, pointer
 from evalfarm_gate.runs import control, steps, submission
 from evalfarm_gate.runs.course import next_move
-from evalfarm_gate.runs.paired import Look
+from evalfarm_gate.runs.kinds.paired import Look
 from evalfarm_gate.runs.state import Verdict
 from evalfarm_gate.scoring import marking
 from evalfarm_gate.scoring.gaps import GapCount

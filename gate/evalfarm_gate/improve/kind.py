@@ -22,8 +22,8 @@ from evalfarm_gate.improve.briefing import write_brief
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.project.packs import StoredPack
 from evalfarm_gate.runs.kinds.base import MISSING_EVIDENCE, Course, Outcome, Outlined, RunKind
+from evalfarm_gate.runs.kinds.paired import gate
 from evalfarm_gate.runs.missing import missing_fields
-from evalfarm_gate.runs.paired import gate
 from evalfarm_gate.runs.state import Run, Spec, StageName, required
 from evalfarm_gate.runs.work import Training, Work, new_arm, new_order
 from evalfarm_gate.scoring.episodes import Episodes

@@ -6,7 +6,7 @@ from evalfarm_core.api.requests import RunRequest
 from evalfarm_core.errors import BadInput
 from evalfarm_core.settings.schema import Settings
 from evalfarm_gate.runs.kinds.base import Course, Outlined, RunKind
-from evalfarm_gate.runs.paired import gate
+from evalfarm_gate.runs.kinds.paired import gate
 from evalfarm_gate.runs.state import Run
 
 
