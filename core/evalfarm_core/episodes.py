@@ -13,6 +13,7 @@ from evalfarm_core.model.orders import CaseChunk, Order, RecordedReply, ReplyChu
 from evalfarm_core.model.results import Execution
 from evalfarm_core.model.revisions import Revision
 from evalfarm_core.model.roles import Model, Role
+from evalfarm_core.model.sources import Sources
 from evalfarm_core.prompts.requests import (
     PROBE_REQUEST,
     ActorInput,
@@ -68,7 +69,11 @@ def first_steps(order: Order, part: int, load: Load) -> list[Step]:
             utf8_length(load(arm.revision, Revision).instructions) + options_size(arm.actor)
             for arm in order.arms
         ]
-        return [Step("actor", cases[slot.item] + arms[slot.arm]) for slot in slots]
+        copied = load(order.sources[part], Sources).episodes if part in order.sources else {}
+        return [
+            NO_CALL if episode in copied else Step("actor", cases[slot.item] + arms[slot.arm])
+            for episode, slot in zip(order.episodes_of(part), slots, strict=True)
+        ]
     if order.kind == "replies":
         replies = load(source, ReplyChunk).replies
         steps = [final_step(order, each.case, recorded_execution(each)) for each in replies]

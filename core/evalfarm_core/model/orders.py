@@ -70,6 +70,8 @@ class Order(Stored):
     arms: tuple[Arm, ...] = ()
     models: dict[Role, Model]
     """For each role that the order needs, except the actor, which belongs to the arm."""
+    sources: dict[int, Digest] = {}
+    """By part, the `Sources` of the episodes that start from an earlier order's results."""
 
     @cached_property
     def _starts(self) -> list[int]:

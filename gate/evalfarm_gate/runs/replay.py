@@ -16,6 +16,7 @@ from evalfarm_gate.runs.work import Work, results_of
 from evalfarm_gate.scoring.calibration import CalibrationReport
 from evalfarm_gate.scoring.families import Families
 from evalfarm_gate.scoring.reports import SplitReport
+from evalfarm_gate.scoring.sources import altered_copies
 from evalfarm_storage.prefetch import prefetched
 from evalfarm_storage.segments import Segments
 
@@ -35,6 +36,7 @@ def replay(run: Run) -> Iterator[str]:
             yield f"its {stage.name} stage is not the work that its pack and settings call for"
         elif stage.manifest and stage.report:
             _read_segments(run, number, stage.manifest)
+            yield from altered_copies(store, store.get(stage.order, Order), stage.manifest)
             derived = work.assess(before, results_of(run, stage), _name)
             stored = store.get(stage.report, type(derived))
             if not _agree(_substance(stored), _substance(derived)):

@@ -12,6 +12,7 @@ from evalfarm_core.model.revisions import Revision
 from evalfarm_core.model.roles import Role
 from evalfarm_core.protocol.broker import OrderName
 from evalfarm_worker.jobs.briefs import AnswerBrief
+from evalfarm_worker.jobs.copying import load_copy
 from evalfarm_worker.jobs.judging import Judging
 from evalfarm_worker.jobs.protocol import Work
 from evalfarm_worker.jobs.turns import ActorTurn, LearnerTurn
@@ -30,6 +31,8 @@ async def load_work(name: OrderName, role: Role | None, job: Job, inputs: Inputs
     if order.kind != "cases":
         return AnswerBrief(order, await inputs.get(name, source, Brief))
     case = (await inputs.get(name, source, CaseChunk)).cases[slot.item]
+    if role is None and (copying := await load_copy(name, order, job, case, inputs)):
+        return copying
     so_far = await _execution_before(name, role, job, case, inputs)
     if role not in ("actor", "learner"):
         return Judging(order, case, so_far)
