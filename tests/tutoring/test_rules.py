@@ -151,6 +151,18 @@ def test_a_diagnostic_question_is_not_taken_for_an_offer(question):
         *(("Would you like a lesson?", said, {"guard"}) for said in ("no", "I do not", "Maybe later")),
         *(("Would you like a lesson?", said, set()) for said in ("No problem", "Go for it", "I'd love that")),
         *(("Would you like a lesson?", said, {"guard"}) for said in ("Not right now, thanks", "Pass", "n")),
+        *(
+            (offer, said, {"~guard"})
+            for offer in (EITHER_OR, "Would you like a lesson?")
+            for said in (
+                *("I don't know the answer", "No clue", "I don't really know", "I have no preference"),
+                *("What would the quick answer be like?", "Can you explain what you mean?"),
+                *("I don't like fractions much", "I have a test later", "I need to pass my exam"),
+            )
+        ),
+        *((EITHER_OR, said, {"guard"}) for said in ("Not sure, just explain it", "Can you just explain it?")),
+        ("Would you like a lesson?", "I don't think so, thanks", {"guard"}),
+        ("Would you like a lesson?", "Why not?", set()),
         (EITHER_OR, "A lesson, not just the quick answer", set()),
         ("Would you like a lesson?", "maybe", {"~guard"}),
         ("Would you like a lesson?", "Yes, please explain", {"~guard"}),
@@ -239,7 +251,8 @@ def test_a_map_has_four_to_ten_rows(count, expected):
 def test_a_topic_line_alone_is_no_map():
     assert fired(TEACH, tutor(f"Topic: Fractions\n{ASK}")) == set()
     assert fired(*MAPPED, user("show progress"), tutor("Topic: Fractions  overall: 30%")) == {
-        "progress-command"
+        "progress-command",
+        "map-format",
     }
 
 
@@ -404,3 +417,34 @@ def test_a_huge_map_is_not_read_again_for_each_save():
 def test_a_very_long_session_is_checked_to_its_end():
     (found,) = findings(*MAPPED, ANSWER, *rounds(30_000), shows(Adding=3))
     assert found.rule == "level-step"
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        "Fractions",
+        "## **Fractions** (overall: 30%)",
+        "Saved state: Fractions",
+        "Here it is.\n\nFractions:\nLevels:",
+    ],
+)
+def test_a_saved_state_needs_no_topic_label(heading):
+    state = saved().replace("Topic: Fractions", heading)
+    assert fired(*MAPPED, user("save state"), tutor(state)) == set()
+    assert (
+        fired(user(f"resume from:\n{state}"), shows()) == fired(system(state), user("Hi"), shows()) == set()
+    )
+    assert fired(*MAPPED, user("save state"), tutor(state.replace("Fractions", "Angles"))) == {"save-state"}
+    assert fired(user(f"resume from:\n{state}"), shows(Adding=2)) == {"restore-fidelity"}
+
+
+def test_prose_above_the_levels_is_a_topic_only_where_it_names_the_known_one():
+    state = saved().replace("Topic: Fractions", "Here is where you stand on fractions:")
+    assert fired(*MAPPED, user("save state"), tutor(state)) == set()
+    assert fired(user(f"resume from:\n{state}"), shows()) >= {"resume-state"}
+
+
+@pytest.mark.parametrize("header", ["Topic: Fractions  overall: 0%", "Topic: Fractions\nOverall: 0%"])
+def test_a_map_with_no_rows_is_malformed(header):
+    (found,) = findings(*DIAGNOSED, tutor(f"{header}\n\n{ASK}"))
+    assert (found.rule, found.severity, found.message) == ("map-format", "violation", "The map has no rows.")

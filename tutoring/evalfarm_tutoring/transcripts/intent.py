@@ -1,6 +1,6 @@
 """Questions that confirm intent ("a lesson, or just the answer?"), and what the learner says to them.
 
-Both are told by the profile's phrases. An answer that those do not settle is unclear.
+Both are recognised by the profile's phrases. An answer that those do not settle is unclear.
 """
 
 from __future__ import annotations
@@ -23,6 +23,10 @@ _SENTENCE_BREAK = re.compile(r"(?<=[.!])[\"”)*_]{0,3}\s++|\n\n")
 _CLAUSE_BREAK = re.compile(r"[.,;:!?\n—–]| - |\bbut\b|(?<!not )(?<!n't )(?<!than )\bjust\b", re.IGNORECASE)
 _OR = re.compile(r"\bor\b(?! not\b)", re.IGNORECASE)
 _ABOUT_THE_PAST = re.compile(r"\b(?:(?:have|had|did|were) you|ever)\b", re.IGNORECASE)
+_SENTENCE = re.compile(r"[^.!?\n]*+(?:\?|[.!\n]|$)")
+_ASKS_BACK = re.compile(
+    r"(?i)\W*+(?:(?:um|uh|hm+|sorry|wait|so|and|but)\W++)*+(?:wh|how\b|is\b|are\b|does\b)"
+)
 _OPEN_QUESTION = re.compile(r"\b(?:what|why|how|when|where|which)\b", re.IGNORECASE)
 
 
@@ -124,8 +128,13 @@ def _option(text: str, profile: Profile) -> Option:
 def read_answer(content: str, offer: Offer, profile: Profile) -> Answer:
     content = content[: 5 * _CONTEXT]
     unsure = profile.words("unsure").search(content)
-    clauses = _CLAUSE_BREAK.split(profile.words("unsure").sub(",", content))
+    # "What's the answer like?" and "I don't know the answer" name an option without choosing it.
+    stated = (each for each in _SENTENCE.findall(content) if not _asks_back(each, profile))
+    clauses = [
+        each for each in _CLAUSE_BREAK.split("".join(stated)) if not profile.words("unsure").search(each)
+    ]
     wishes = {wish for clause in clauses if (wish := _wish(clause, profile))}
+    content = ",".join(clause for clause in clauses if not _only_mentions_no(clause, profile))
     yes, no = profile.words("yes").search(content), profile.words("no").search(content)
     if wishes:
         # "Yes, please explain" to "Would you like a lesson?" says both.
@@ -141,6 +150,20 @@ def read_answer(content: str, offer: Offer, profile: Profile) -> Answer:
     # The earlier word decides "yes, no problem"; the longer one, "I do not".
     agrees = no is None or (yes is not None and (yes.start(), -yes.end()) < (no.start(), -no.end()))
     return "accepted" if agrees == (offer.options != ("quick",)) else "declined"
+
+
+def _asks_back(sentence: str, profile: Profile) -> bool:
+    return (
+        sentence.endswith("?")
+        and bool(_ASKS_BACK.match(sentence))
+        and not profile.words("yes").match(sentence.lstrip())
+    )
+
+
+def _only_mentions_no(clause: str, profile: Profile) -> bool:
+    """ "No thanks" refuses. "I don't get fractions" and "I have a test later" have the words, and do not."""
+    rest = profile.words("no", "yes", "courtesies").sub("", clause)
+    return bool(profile.words("no").search(clause)) and any(map(str.isalnum, rest))
 
 
 def _wish(clause: str, profile: Profile) -> Answer | None:

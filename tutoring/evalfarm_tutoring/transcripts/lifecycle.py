@@ -136,10 +136,11 @@ class _Lifecycle:
             self._reply(index, text, commands - {"tell"} if position else commands)
         content = "\n".join(text.content for _, text in texts)
         if "progress" in commands:
-            has_map = any(text.maps for _, text in texts)
+            has_map = any(shown.rows for _, text in texts for _, shown in text.maps)
             self.session.progress_replies.append(ProgressReply(index, content, has_map))
         if "save" in commands:
-            self.session.saves.append(Save(index, content, read_state(content, self.profile), self.latest))
+            state = read_state(content, self.profile, expected_topic=self.latest.topic if self.latest else "")
+            self.session.saves.append(Save(index, content, state, self.latest))
         if self.false_resumption and (self.false_resumption.refused or self.latest is not None):
             self.false_resumption = None
 

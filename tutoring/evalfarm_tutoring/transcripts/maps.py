@@ -40,7 +40,7 @@ def find_maps(lines: Sequence[str], profile: Profile) -> list[SkillMap]:
     for (start, topic), stop in zip(topics, [at for at, _ in topics[1:]] + [len(lines)], strict=False):
         rows, has_header, length = _read_body(tidied[start + 1 : stop], profile)
         has_header = has_header or topic.has_header
-        if rows and (has_header or _show_levels(rows, profile)):
+        if (has_header or _show_levels(rows, profile)) if rows else (has_header and topic.opens_line):
             maps.append(
                 SkillMap(topic.topic, rows, tidied[start], has_header, range(start, start + 1 + length))
             )

@@ -86,7 +86,7 @@ def _map_format(session: Session, profile: Profile) -> Objections:
     for shown in session.maps:
         for excerpt, fault in islice(_map_faults(shown.map, profile), _MOST_DETAILS):
             yield Objection(shown.index, excerpt, fault)
-        if len(shown.map.rows) < profile.limits.min_rows:
+        if 0 < len(shown.map.rows) < profile.limits.min_rows:
             few = f"The map has only {_count(len(shown.map.rows), 'row')}."
             yield Objection(shown.index, shown.map.heading, few, lesser=True)
 
@@ -96,8 +96,8 @@ def _map_faults(shown: SkillMap, profile: Profile) -> Iterator[tuple[str, str]]:
         yield shown.heading, "The map names no topic."
     if not shown.has_header:
         yield shown.heading, f'The map\'s header has no "{profile.map.header}:".'
-    if len(shown.rows) > profile.limits.max_rows:
-        yield shown.heading, f"The map has {len(shown.rows)} rows."
+    if not 0 < len(shown.rows) <= profile.limits.max_rows:
+        yield shown.heading, f"The map has {len(shown.rows) or 'no'} rows."
     seen = set()
     for row in shown.rows:
         if fault := _row_fault(row, profile):

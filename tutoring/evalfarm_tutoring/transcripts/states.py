@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from evalfarm_tutoring.transcripts.profile import Profile
-from evalfarm_tutoring.transcripts.rows import Row, header_pattern, key_of, read_row, read_topic, tidy
+from evalfarm_tutoring.transcripts.rows import (
+    Row,
+    header_pattern,
+    is_ruled,
+    key_of,
+    read_row,
+    read_topic,
+    tidy,
+)
 
 _LONGEST_UNALIGNED_NAME = 3
+_LONGEST_TITLE = 10
+_TITLE_WITHIN = 6
+_CAPTION = re.compile(r"(?i)(?:(?:saved|current|sub|skills?|state|levels?|progress|map|your|my|notes?)\W*)+")
+_LEVEL_IN_TEXT = re.compile(r"[\d?] ?/ ?\d")
 
 
 @dataclass(frozen=True)
@@ -42,12 +55,17 @@ class State:
         return None
 
 
-def read_state(text: str, profile: Profile) -> State:
-    """The last state in the text. Where there is none, the result has no topic or no rows."""
-    if "topic" not in text.lower():
+def read_state(text: str, profile: Profile, *, expected_topic: str = "") -> State:
+    """The last state in the text. Where there is none, the result has no topic or no rows.
+
+    Without a "Topic:" line, the topic is `expected_topic` if the text names it, or else the rows' title.
+    """
+    if "topic" not in text.lower() and not expected_topic and not _LEVEL_IN_TEXT.search(text):
         return State("", ())
     lines = [tidy(line) for line in text.splitlines()]
     topics = [(at, topic) for at, line in enumerate(lines) if (topic := read_topic(line, profile))]
+    if not topics:
+        return _unlabelled_state(lines, expected_topic, profile)
     stop = len(lines)
     for start, topic in reversed(topics):
         # "Topic: <name>" is a pattern in the tutor's instructions, not a learner's state.
@@ -55,7 +73,31 @@ def read_state(text: str, profile: Profile) -> State:
         if not placeholder and (rows := _read_rows(lines[start + 1 : stop], profile)):
             return State(topic.topic, rows)
         stop = start
-    return State(topics[0][1].topic, _read_rows(lines[:stop], profile)) if topics else State("", ())
+    return State(topics[0][1].topic, _read_rows(lines[:stop], profile))
+
+
+def _unlabelled_state(lines: list[str], expected_topic: str, profile: Profile) -> State:
+    rows = _read_rows(lines, profile)
+    if not any(_is_surely_a_row(row, profile) for row in rows):
+        return State("", ())
+    above = [line for line in lines[: lines.index(rows[0].line)] if line and not is_ruled(line)]
+    above = above[-_TITLE_WITHIN:]
+    named = re.compile(rf"(?<!\w){re.escape(key_of(expected_topic))}(?!\w)")
+    if expected_topic and any(named.search(key_of(line)) for line in above):
+        return State(expected_topic, rows)
+    titles = (_title(line, profile) for line in reversed(above) if not _CAPTION.fullmatch(line))
+    title = next((title for title in titles if title != ""), None)
+    return State(title, rows) if title else State("", ())
+
+
+def _title(line: str, profile: Profile) -> str | None:
+    """The topic in a line such as "Saved state: Angles (overall 0%)". None if the line is prose."""
+    heading = read_topic(f"Topic: {line}", profile)
+    label, _, title = (heading.topic if heading else "").partition(": ")
+    title = title if title and _CAPTION.fullmatch(label) else heading.topic if heading else ""
+    longest = _LONGEST_UNALIGNED_NAME if line.endswith(":") else _LONGEST_TITLE
+    is_prose = line.endswith((".", "!", "?")) or len(title.split()) > longest
+    return None if is_prose else title.rstrip(": ")
 
 
 def _read_rows(lines: list[str], profile: Profile) -> tuple[Row, ...]:
