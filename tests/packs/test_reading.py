@@ -113,8 +113,17 @@ def test_all_problems_come_at_once_with_line_and_field(file):
 
 
 def test_only_the_first_fifty_problems_are_listed(file):
-    lines = refusal(file("p.jsonl", json_lines(*[case(rubric=[])] * 80))).splitlines()
+    lines = refusal(file("p.jsonl", json_lines(*(case(**{f"x{n}": 1}) for n in range(80))))).splitlines()
     assert (lines[0], len(lines)) == ("The first 50 problems:", 51)
+
+
+@pytest.mark.parametrize(("rows", "more"), [(80, "69 more"), (5000, "at least 989 more")])
+def test_a_missing_column_is_one_problem(file, rows, more):
+    sheet = "id,split,input,description\n" + "".join(f"{n},train,Why?,Hints.\n" for n in range(rows))
+    problem = refusal(file("p.csv", sheet))
+    assert problem.startswith("p.csv, line 2: family: is missing")
+    assert problem.endswith(f"line 11, line 12 and {more}.)")
+    assert "\n" not in problem
 
 
 @pytest.mark.parametrize(

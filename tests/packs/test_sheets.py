@@ -80,3 +80,19 @@ def test_a_fraction_that_the_spreadsheet_made_a_date_is_refused(tmp_path):
     book.active.append([1, "f", "train", "Half?", "Hints.", datetime.date(2025, 1, 2)])
     book.save(tmp_path / "p.xlsx")
     assert "row 2: reference: the spreadsheet holds a date" in refusal(tmp_path / "p.xlsx")
+
+
+def test_extra_columns_become_metadata_with_one_warning(file):
+    text = HEADER.replace("\n", ",Author,Checked by\n") + FIRST[:-1] + ",Ana,Cy\n" + SECOND[:-1] + ",Ana,Bo\n"
+    with pytest.warns(UserWarning, match='Kept as metadata.*"Author", "Checked by"') as warnings:
+        (one,) = read(file("p.csv", text))
+    assert (one["metadata"], len(warnings)) == ({"Author": "Ana", "Checked by": ["Bo", "Cy"]}, 1)
+
+
+def test_a_rubric_cell_of_several_lines_gets_a_warning_unless_it_was_converted(cli, file):
+    file("p.csv", HEADER + FIRST.replace("Withholds it.", '"Hints.\nAsks.\nIs kind."'))
+    assert (
+        "p.csv, line 2: a cell of several lines is one criterion"
+        in cli("pack", "convert", "p.csv", "q.csv")[1]["warnings"][0]
+    )
+    assert "several lines" not in str(cli("pack", "check", "q.csv")[1])

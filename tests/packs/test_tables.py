@@ -50,6 +50,17 @@ def test_a_file_with_no_suffix_is_read_by_its_content(file, text):
     assert values(file("quiz", text)) == ROWS
 
 
+def test_a_sheet_of_one_column_keeps_its_commas(file):
+    assert values(file("q.csv", 'learner_id\na, b; c\n"d, e"\n')) == [
+        {"learner_id": "a, b; c"},
+        {"learner_id": "d, e"},
+    ]
+
+
+def test_a_title_that_is_a_columns_name_is_not_the_header(file):
+    assert values(file("q.csv", "Answer\nlearner_id,note\n7,a\n")) == [{"learner_id": "7", "note": "a"}]
+
+
 def test_a_place_is_the_line_where_the_row_starts(file):
     path = file("quiz.csv", 'Title\nlearner_id,answer\n7,"two\nlines"\n\n8,\n')
     assert [row.place for row in rows(path)] == ["quiz.csv, line 3", "quiz.csv, line 6"]

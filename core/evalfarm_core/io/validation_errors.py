@@ -11,6 +11,8 @@ from pydantic import BaseModel, ValidationError
 from evalfarm_core.errors import BadInput, did_you_mean
 
 MAX_PROBLEMS = 50
+_MAX_REPEATS = 1000
+_PLACES_NAMED = 10
 LONE_SURROGATE = "holds half of a character (a lone surrogate). Remove it, or restore the other half."
 
 _EXPECTED = {
@@ -30,29 +32,42 @@ _WORD = re.compile(r"[\w$.-]{1,24}")
 
 
 class Problems:
-    """Collects problems, and stops the reading at the fiftieth."""
+    """Collects problems, and stops the reading at the fiftieth. One that recurs is said once."""
 
     def __init__(self) -> None:
-        self._lines: list[str] = []
+        self._places: dict[str, list[str]] = {}
 
     def add(self, place: str, *problems: str) -> None:
         for problem in problems:
-            self._lines.append(f"{place}: {problem}")
-            if len(self._lines) == MAX_PROBLEMS:
-                raise BadInput(self._message(f"The first {MAX_PROBLEMS} problems:"))
+            places = self._places.setdefault(problem, [])
+            places.append(place)
+            if len(self._places) == MAX_PROBLEMS or len(places) == _MAX_REPEATS:
+                raise BadInput(self._message(f"The first {len(self._places)} problems:"))
 
     def stop(self, place: str, problem: str, kind: type[BadInput] = BadInput) -> NoReturn:
         """Raise for a problem that nothing can be read past, along with those found before it."""
-        self._lines.append(f"{place}: {problem}")
-        raise kind(self._message(f"{len(self._lines)} problems; the last one stopped the reading:"))
+        self._places.setdefault(problem, []).append(place)
+        raise kind(self._message(f"{len(self._places)} problems; the last one stopped the reading:"))
 
     def raise_if_any(self) -> None:
-        if self._lines:
-            raise BadInput(self._message(f"{len(self._lines)} problems:"))
+        if self._places:
+            raise BadInput(self._message(f"{len(self._places)} problems:"))
 
     def _message(self, title: str) -> str:
-        text = self._lines[0] if len(self._lines) == 1 else "\n  ".join([title, *self._lines])
+        lines = [f"{places[0]}: {problem}{_also_at(places)}" for problem, places in self._places.items()]
+        text = lines[0] if len(lines) == 1 else "\n  ".join([title, *lines])
         return text.encode(errors="backslashreplace").decode()
+
+
+def _also_at(places: list[str]) -> str:
+    first, *others = places
+    if not others:
+        return ""
+    file = first.rpartition(", ")[0] + ", "
+    named = ", ".join(place.removeprefix(file) for place in others[:_PLACES_NAMED])
+    unnamed = len(others) - _PLACES_NAMED
+    more = f" and {'at least ' * (len(places) == _MAX_REPEATS)}{unnamed:,} more" if unnamed > 0 else ""
+    return f" (Also at {named}{more}.)"
 
 
 def explain(error: ValidationError, model: type[BaseModel]) -> list[str]:

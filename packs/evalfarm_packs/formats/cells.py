@@ -20,20 +20,24 @@ _NOT_KEPT = re.compile(r"[\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)|(?<=x005F)_")
 _RETYPED = re.compile(r"(?!(?:0|[1-9][0-9]{0,10})\Z)[(.$]?[0-9][0-9.,:/eE%+\-) ]*|(?i:true|false)")
 
 
-def to_cells(text: str, *, typed: bool) -> list[str]:
-    """One cell, or several for a long text. `typed` says that the format marks cells as text."""
+def to_cells(text: str, *, typed: bool, one_line: bool = False) -> list[str]:
+    """One cell, or several for a long text. `typed` says that the format marks cells as text.
+
+    With `one_line`, line breaks are escaped too.
+    """
     cells: list[str] = []
     while text or not cells:
         length = MAX_CELL
-        while len((cell := _escaped(text[:length], typed)).encode("utf-16-le")) > 2 * MAX_CELL:
+        while len((cell := _escaped(text[:length], typed, one_line)).encode("utf-16-le")) > 2 * MAX_CELL:
             length = length * 3 // 4
         cells.append(cell)
         text = text[length:]
     return cells
 
 
-def _escaped(text: str, typed: bool) -> str:
-    if not _FRAGILE.search(text) and not (POINTED if typed else _RETYPED).fullmatch(text):
+def _escaped(text: str, typed: bool, one_line: bool) -> str:
+    fragile = _FRAGILE.search(text) or (one_line and "\n" in text)
+    if not fragile and not (POINTED if typed else _RETYPED).fullmatch(text):
         return text
     quoted = json.dumps(text, ensure_ascii=False)
     return _PREFIX + _NOT_KEPT.sub(lambda match: f"\\u{ord(match[0]):04x}", quoted)

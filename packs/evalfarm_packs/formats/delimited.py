@@ -9,10 +9,12 @@ from itertools import islice
 from typing import IO
 
 from evalfarm_core.errors import TooLarge
-from evalfarm_packs.formats.grid import HEADER_WITHIN, Line, grid_rows, header_score, no_header
+from evalfarm_packs.formats.grid import HEADER_WITHIN, Line, NoHeader, grid_rows, header_score, no_header
 from evalfarm_packs.formats.rows import MAX_COLUMNS, MAX_ROW_CHARACTERS, TOO_LONG, Reading, Row
 
 _SEPARATORS = ",;\t|"
+# A sheet of one column has no separator, and a spreadsheet may leave the commas in its cells unquoted.
+_NO_SEPARATOR = "\0"
 
 
 def delimited_rows(stream: IO[str], reading: Reading) -> Iterator[Row]:
@@ -21,23 +23,23 @@ def delimited_rows(stream: IO[str], reading: Reading) -> Iterator[Row]:
     start = stream.tell()
     score, skipped, separator = _find_header(stream, reading)
     if not score:
-        reading.problems.stop(reading.name, no_header(reading))
+        reading.problems.stop(reading.name, no_header(reading), NoHeader)
     stream.seek(start)
     return grid_rows(_lines(stream, reading, separator, skipped), reading)
 
 
 def _find_header(stream: IO[str], reading: Reading) -> tuple[int, int, str]:
     """Each line is tried alone, so that a stray quote in a title cannot swallow the header."""
-    best = (0, 0, ",")
+    best = ((0, 0), 0, ",")
     for position, line in enumerate(stream.read(1 << 18).split("\n")[:HEADER_WITHIN]):
         for separator in _SEPARATORS:
             with suppress(csv.Error):
                 cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
                 if (score := header_score(cells[:MAX_COLUMNS], reading)) > best[0]:
-                    best = (score, position, separator)
-        if best[0] and not reading.columns:
+                    best = (score, position, separator if len(cells) > 1 else _NO_SEPARATOR)
+        if best[0][0] and not reading.columns:
             break
-    return best
+    return best[0][0], best[1], best[2]
 
 
 def _lines(stream: IO[str], reading: Reading, separator: str, skipped: int) -> Iterator[Line]:

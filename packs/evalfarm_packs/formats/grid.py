@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
+from evalfarm_core.errors import BadInput
 from evalfarm_core.io.validation_errors import label
 from evalfarm_packs.formats.rows import ErrorCell, Reading, Row, name_key
 
@@ -14,16 +15,20 @@ Line = tuple[str, Sequence[str]]
 """A place, and the cells there."""
 
 
-def header_score(cells: Sequence[str], reading: Reading) -> int:
-    """How many of the columns looked for these cells name."""
+def header_score(cells: Sequence[str], reading: Reading) -> tuple[int, int]:
+    """How many of the columns looked for these cells name; then how many are filled, to outrank a title."""
     keys = {name_key(cell) for cell in cells if len(cell) < 100}
-    return len(keys & reading.columns.keys() if reading.columns else keys - {""})
+    return len(keys & reading.columns.keys() if reading.columns else keys - {""}), len(keys - {""})
 
 
 def find_header(top: Sequence[Line], reading: Reading) -> tuple[int, int]:
     """The score and position of the first line that is most like a header."""
-    scores = [header_score(cells, reading) for _, cells in (top if reading.columns else top[:1])] or [0]
-    return max(scores), scores.index(max(scores))
+    scores = [header_score(cells, reading) for _, cells in (top if reading.columns else top[:1])] or [(0, 0)]
+    return max(scores)[0], scores.index(max(scores))
+
+
+class NoHeader(BadInput):
+    """No row names any of the columns that were looked for."""
 
 
 def no_header(reading: Reading) -> str:
@@ -37,6 +42,7 @@ def grid_rows(lines: Iterator[Line], reading: Reading) -> Iterator[Row]:
     place, header = next(lines)
     names = _column_names(place, header, reading)
     keys = {name: name_key(name) for name in names if name}
+    named = tuple(keys)
     for place, cells in lines:
         try:
             values = _named(cells, names)
@@ -48,7 +54,7 @@ def grid_rows(lines: Iterator[Line], reading: Reading) -> Iterator[Row]:
             name_key(text[:100]) == keys[name] for name, text in values.items()
         )
         if values and not repeated:
-            yield Row(place, values, from_table=True)
+            yield Row(place, values, named)
 
 
 def _named(cells: Sequence[str], names: Sequence[str]) -> dict[str, str]:

@@ -67,6 +67,8 @@ def _rows(source: IO[bytes], reading: Reading, suffix: str) -> Iterator[Row]:
         stream.seek(start)
         if head.lstrip().startswith("```"):
             reading.problems.stop(reading.name, "is inside a Markdown code fence. Remove the lines with ```.")
+        if head.startswith("version https://git-lfs"):
+            reading.problems.stop(reading.name, "is a Git LFS pointer, not the data. Run `git lfs pull`.")
         match _syntax(head, suffix if suffix in _BY_SUFFIX else PurePath(reading.name).suffix.lower()):
             case "json":
                 yield from json_rows(stream, reading)

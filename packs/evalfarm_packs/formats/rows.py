@@ -42,7 +42,12 @@ class Row:
     """Such as `quiz.csv, line 7`."""
     values: dict[str, Any]
     """From a table: trimmed text under each column's name, with blank cells left out."""
-    from_table: bool = False
+    header: tuple[str, ...] = ()
+    """The names of a table's columns. Empty for an object in JSON or YAML."""
+
+    @property
+    def from_table(self) -> bool:
+        return bool(self.header)
 
 
 @dataclass(frozen=True)

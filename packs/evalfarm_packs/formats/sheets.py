@@ -8,10 +8,11 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
 
-from evalfarm_core.errors import did_you_mean
+from evalfarm_core.io.text import warn
 from evalfarm_core.io.validation_errors import Problems, label
 from evalfarm_core.model.cases import MAX_CRITERIA
 from evalfarm_packs.formats.cells import POINTED, from_cell, to_cells
@@ -73,7 +74,9 @@ def sheet_rows(case: dict[str, Any], *, typed: bool) -> Iterator[dict[tuple[str,
         yield {
             (column, part): cell
             for column, value in own.items()
-            for part, cell in enumerate(to_cells(_as_text(value), typed=typed), start=1)
+            for part, cell in enumerate(
+                to_cells(_as_text(value), typed=typed, one_line=column == "description"), start=1
+            )
         }
         # With the id on every row, sorting the sheet cannot hand a criterion to another case.
         own = {"id": case["id"]}
@@ -92,11 +95,14 @@ def _as_text(value: Any) -> str:
 def sheet_cases(rows: Iterable[Row], problems: Problems) -> Iterator[Row]:
     """Each case as the object that JSON would hold. Its rows need not be next to each other."""
     groups: dict[str, list[int]] = {}
-    unknown: set[str] = set()
+    extra: dict[str, None] = {}
+    lists: list[str] = []
     with closing(Spool()) as spool:
         case_id, pointed = None, True
         for row in rows:
-            cells = _cells(row, unknown, problems)
+            cells = _cells(row, extra, problems)
+            if "\n" in cells.get("description", "").strip() and not _is_escaped(row):
+                lists.append(row.place)
             if cells.keys() <= {"critical"} and name_key(cells.get("critical", "no")) in _UNTICKED:
                 continue
             if "id" in cells:
@@ -110,12 +116,30 @@ def sheet_cases(rows: Iterable[Row], problems: Problems) -> Iterator[Row]:
                 limit = f"{MAX_CASES:,} cases, and {MAX_CRITERIA} criteria a case"
                 problems.stop(row.place, f"is past the limit of {limit}. Does each case have its own id?")
             group.append(spool.append(json.dumps([row.place, cells]).encode()))
+        _warn_of(list(extra), lists)
         for group in groups.values():
             if case := _case((json.loads(spool.read(number)) for number in group), problems):
                 # A data frame writes every id as 7.0 once its column has a blank.
                 if pointed:
                     case.values["id"] = case.values["id"].removesuffix(".0")
                 yield case
+
+
+def _is_escaped(row: Row) -> bool:
+    """`pack convert` writes a criterion of several lines in quotes, which shows that it is meant as one."""
+    return any(cell.startswith('json:"') for header, cell in row.values.items() if header == "description")
+
+
+def _warn_of(extra: list[str], lists: list[str]) -> None:
+    if extra:
+        names = ", ".join(f'"{label(name)}"' for name in extra)
+        warn(f"Kept as metadata, which no model sees, since a case has no such field: {names}.")
+    if lists:
+        others = f" The same goes for {len(lists) - 1:,} more." if len(lists) > 1 else ""
+        warn(
+            f"{lists[0]}: a cell of several lines is one criterion, which passes or fails as a whole. "
+            f"If it lists several, give each a row of its own.{others}"
+        )
 
 
 def _composed(text: str) -> str:
@@ -136,17 +160,15 @@ def _column(header: str) -> tuple[str | None, int]:
     return _BY_KEY.get(name_key(name)), part
 
 
-def _cells(row: Row, unknown: set[str], problems: Problems) -> dict[str, str]:
-    """The row's text by column, with escapes undone and long texts joined."""
+def _cells(row: Row, extra: dict[str, None], problems: Problems) -> dict[str, str]:
+    """The row's text by column, with escapes undone and long texts joined. Adds to `extra` columns."""
     cells: dict[str, str] = {}
     for header in sorted(row.values, key=lambda header: _column(header)[1]):
         (column, part), cell = _column(header), row.values[header]
         if column is None:
-            if header not in unknown:
-                unknown.add(header)
-                advice = did_you_mean(header, COLUMNS) or f' To keep it, name it "metadata.{label(header)}".'
-                problems.add(row.place, f"{label(header)}: is not a known column.{advice}")
-            continue
+            if header not in extra:
+                _require_no_typo(header, row, problems)
+            column, extra[header] = f"metadata.{header}", None
         if isinstance(cell, DateCell) and not column.startswith("metadata."):
             problems.add(
                 row.place,
@@ -162,6 +184,18 @@ def _cells(row: Row, unknown: set[str], problems: Problems) -> dict[str, str]:
     return _with_criterion_named(cells)
 
 
+def _require_no_typo(header: str, row: Row, problems: Problems) -> None:
+    """A misspelled "critical" must not pass for a note, since that would silently weaken the pack."""
+    present = {_column(name)[0] for name in row.header}
+    absent = [column for column in COLUMNS if column not in present]
+    if near := get_close_matches(header[:100].lower(), absent, n=1, cutoff=0.8):
+        problems.add(
+            row.place,
+            f'{label(header)}: is not a known column. Did you mean "{near[0]}"? '
+            f'If not, name it "metadata.{label(header)}".',
+        )
+
+
 def _with_criterion_named(cells: dict[str, str]) -> dict[str, str]:
     """A column "criterion" or "rubric" gives whichever of the id and description the others do not."""
     for column in ("rubric", "criterion"):
@@ -174,6 +208,7 @@ def _with_criterion_named(cells: dict[str, str]) -> dict[str, str]:
 
 def _case(rows: Iterable[tuple[str, dict[str, str]]], problems: Problems) -> Row | None:
     given: dict[str, tuple[str, str]] = {}
+    notes: dict[str, dict[str, str]] = {}
     rubric, places = [], []
     for place, cells in rows:
         places.append(place)
@@ -183,6 +218,9 @@ def _case(rows: Iterable[tuple[str, dict[str, str]]], problems: Problems) -> Row
         if criterion:
             rubric.append((place, criterion))
         for column, text in cells.items():
+            if column.startswith("metadata."):
+                notes.setdefault(column.removeprefix("metadata."), {}).setdefault(_composed(text), text)
+                continue
             first_place, first = given.setdefault(column, (place, text))
             if not _agree(column, text, first):
                 problems.add(
@@ -192,10 +230,15 @@ def _case(rows: Iterable[tuple[str, dict[str, str]]], problems: Problems) -> Row
                 )
                 return None
     try:
-        return _assembled(given, rubric, places[0])
+        case = _assembled(given, rubric, places[0])
     except _BadCell as error:
         problems.add(*error.args)
         return None
+    for name, texts in notes.items():
+        # A note may differ from criterion to criterion. Sorted, the notes do not depend on the rows' order.
+        value = sorted(texts) if len(texts) > 1 else next(iter(texts.values()))
+        case.values.setdefault("metadata", {})[name] = value
+    return case
 
 
 class _BadCell(Exception):
@@ -206,9 +249,6 @@ def _assembled(
     given: dict[str, tuple[str, str]], rubric: list[tuple[str, dict[str, str]]], place: str
 ) -> Row:
     case = {column: _value(column, text, where) for column, (where, text) in given.items()}
-    if named := [column for column in case if column.startswith("metadata.")]:
-        notes = {column.removeprefix("metadata."): case.pop(column) for column in named}
-        case["metadata"] = case.get("metadata", {}) | notes
     if rubric and "rubric" in case:
         raise _BadCell(place, "rubric: is given both as JSON and as rows. Keep one.")
     criteria = [
@@ -220,7 +260,7 @@ def _assembled(
     case.setdefault("rubric", criteria)
     if too_deep(case):
         raise _BadCell(place, TOO_DEEP)
-    return SheetCase(place, case, from_table=True, criterion_places=[where for where, _ in rubric])
+    return SheetCase(place, case, criterion_places=[where for where, _ in rubric])
 
 
 def _value(column: str, text: str, place: str) -> Any:

@@ -18,7 +18,7 @@ from openpyxl.worksheet._reader import WorkSheetParser
 from evalfarm_core.errors import BadInput, TooLarge
 from evalfarm_core.io.text import MIB, size
 from evalfarm_core.io.validation_errors import label
-from evalfarm_packs.formats.grid import HEADER_WITHIN, Line, find_header, grid_rows, no_header
+from evalfarm_packs.formats.grid import HEADER_WITHIN, Line, NoHeader, find_header, grid_rows, no_header
 from evalfarm_packs.formats.rows import MAX_COLUMNS, DateCell, ErrorCell, Reading, Row
 
 MAX_UNPACKED_BYTES = 512 * MIB
@@ -46,7 +46,7 @@ def workbook_rows(source: IO[bytes], reading: Reading) -> Iterator[Row]:
             grids.append((score, chain(top[position:], lines)))
         best = max((score for score, _ in grids), default=0)
         if not best:
-            reading.problems.stop(reading.name, no_header(reading))
+            reading.problems.stop(reading.name, no_header(reading), NoHeader)
         for score, grid in grids:
             # A sheet of notes may use a word or two of the header.
             if score == best or (score > 2 and 2 * score >= best):
