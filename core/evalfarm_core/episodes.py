@@ -3,51 +3,54 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import takewhile
 from typing import NamedTuple, Protocol, TypeVar
 
 from evalfarm_core.model.briefs import Brief
 from evalfarm_core.model.cases import SAVED_STATE, Case
-from evalfarm_core.model.conversations import Conversation, Turn
+from evalfarm_core.model.conversations import Conversations as Conversations
+from evalfarm_core.model.conversations import ToolCall, Turn
+from evalfarm_core.model.images import USUAL_TOKENS_AN_IMAGE
 from evalfarm_core.model.jobs import Step
 from evalfarm_core.model.orders import CaseChunk, Order, RecordedReply, ReplyChunk
 from evalfarm_core.model.results import Execution
 from evalfarm_core.model.revisions import Revision
 from evalfarm_core.model.roles import Model, Role
 from evalfarm_core.model.sources import Sources
+from evalfarm_core.model.variables import placeholders
+from evalfarm_core.prompts.messages import BYTES_A_TOKEN, Request, options_size, utf8_length
 from evalfarm_core.prompts.requests import (
     PROBE_REQUEST,
+    RETRY_ROOM,
     ActorInput,
     JudgeInput,
     LearnerInput,
-    Request,
     actor_request,
     judge_request,
     learner_request,
     maintainer_request,
-    options_size,
     proposer_request,
-    utf8_length,
 )
 from evalfarm_core.prompts.templates import PROMPTS
 from evalfarm_core.records import Digest, Stored
 
 T = TypeVar("T", bound=Stored)
-Conversations = tuple[Conversation, ...]
 
 PROBE_SIZE = PROBE_REQUEST.size()
 PROBE_MAX_TOKENS = 16
 NO_CALL = Step(None, 0)
 
-_BYTES_A_TOKEN = 4
 _TOKENS_A_MESSAGE = 4
 _ACTOR_TOKENS = 250
+_TOOL_CALL_TOKENS = 40
 _LEARNER_TOKENS = 50
 _CRITERION_TOKENS = 70
 ASSUMPTIONS: tuple[str, ...] = (
-    f"A token is {_BYTES_A_TOKEN} bytes of text.",
+    f"A token is {BYTES_A_TOKEN} bytes of text.",
     f"The actor writes {_ACTOR_TOKENS} tokens a turn, the learner {_LEARNER_TOKENS}, and the judge "
     f"{_CRITERION_TOKENS} for each criterion; never more than max_tokens.",
     "Every conversation runs to its last turn, and no call is repeated.",
+    f"An image is {USUAL_TOKENS_AN_IMAGE:,} tokens, and an actor that has tools calls one in each reply.",
     "Hidden reasoning is not counted: a model that reasons may write up to its max_tokens.",
 )
 
@@ -62,16 +65,21 @@ def first_steps(order: Order, part: int, load: Load) -> list[Step]:
     """The first step of each episode of `order.episodes_of(part)`, in that order."""
     source, slots = order.parts[part].source, map(order.slot, order.episodes_of(part))
     if order.kind == "cases":
-        cases = [
-            actor_request(ActorInput("", case.messages)).size() for case in load(source, CaseChunk).cases
+        cases = load(source, CaseChunk).cases
+        bare = [actor_request(ActorInput.of(case, "", case.messages)).step("actor", None) for case in cases]
+        told = [load(arm.revision, Revision).instructions for arm in order.arms]
+        sizes = [
+            utf8_length(text) + options_size(arm.actor) for text, arm in zip(told, order.arms, strict=True)
         ]
-        arms = [
-            utf8_length(load(arm.revision, Revision).instructions) + options_size(arm.actor)
-            for arm in order.arms
-        ]
+        used = [placeholders(text) for text in told]
         copied = load(order.sources[part], Sources).episodes if part in order.sources else {}
+
+        def first(item: int, arm: int) -> Step:
+            values = sum(used[arm][name] * utf8_length(value) for name, value in cases[item].vars.items())
+            return Step("actor", bare[item].size + sizes[arm] + values, bare[item].images)
+
         return [
-            NO_CALL if episode in copied else Step("actor", cases[slot.item] + arms[slot.arm])
+            NO_CALL if episode in copied else first(slot.item, slot.arm)
             for episode, slot in zip(order.episodes_of(part), slots, strict=True)
         ]
     if order.kind == "replies":
@@ -79,17 +87,17 @@ def first_steps(order: Order, part: int, load: Load) -> list[Step]:
         steps = [final_step(order, each.case, recorded_execution(each)) for each in replies]
         return [steps[slot.item] for slot in slots]
     role, request = brief_request(order, load(source, Brief))
-    return [Step(role, request.size(order.models[role])) for _ in slots]
+    return [request.step(role, order.models[role], RETRY_ROOM) for _ in slots]
 
 
 def brief_request(order: Order, brief: Brief) -> tuple[Role, Request]:
-    if order.kind == "maintain":
-        return "maintainer", maintainer_request(order.models["maintainer"].prompt, brief)
-    return "proposer", proposer_request(order.models["proposer"].prompt, brief)
+    role: Role = "maintainer" if order.kind == "maintain" else "proposer"
+    model, write = order.models[role], maintainer_request if role == "maintainer" else proposer_request
+    return role, write(model.prompt, brief, model.subject)
 
 
 def opening(case: Case) -> Conversations:
-    return (tuple(Turn(role=each.role, content=each.content, retry=each.retry) for each in case.messages),)
+    return (tuple(Turn(**dict(message)) for message in case.messages),)
 
 
 def with_turn(conversations: Conversations, turn: Turn) -> Conversations:
@@ -106,12 +114,23 @@ def recorded_execution(recorded: RecordedReply) -> Execution:
 
 
 def actor_turns(conversations: Conversations) -> int:
-    return sum(turn.by_actor for conversation in conversations for turn in conversation)
+    """How many replies the actor has finished."""
+    return sum(turn.by_actor and not turn.tool_step for turns in conversations for turn in turns)
+
+
+def tool_steps(conversations: Conversations) -> int:
+    """How many tool steps the actor has made in the reply that it is writing."""
+    return sum(1 for _ in takewhile(lambda turn: turn.tool_step, reversed(conversations[-1])))
+
+
+def _has_replied(conversations: Conversations) -> bool:
+    last = conversations[-1][-1]
+    return last.by_actor and not last.tool_step
 
 
 def with_scripted_turn(case: Case, conversations: Conversations) -> Conversations:
-    """The conversations with the script's next message added, if the actor spoke last."""
-    if not conversations[-1][-1].by_actor:
+    """The conversations with the script's next message added, if the actor has just finished a reply."""
+    if not _has_replied(conversations):
         return conversations
     line = case.script[actor_turns(conversations) - 1]
     if line.new_conversation:
@@ -134,23 +153,28 @@ def needs_judge(case: Case, execution: Execution) -> bool:
 def next_step(order: Order, episode: int, case: Case, instructions: str, execution: Execution) -> Step:
     """The job after a turn of the actor's, or after a learner's turn that does not end the episode."""
     conversations = execution.conversations
-    if said_nothing(execution) or actor_turns(conversations) >= case.most_turns:
+    if (
+        said_nothing(execution)
+        or "tool_limit" in execution.flags
+        or actor_turns(conversations) >= case.most_turns
+    ):
         return final_step(order, case, execution)
-    if case.persona and conversations[-1][-1].by_actor:
+    if case.persona and _has_replied(conversations):
         learner = order.models["learner"]
-        request = learner_request(learner.prompt, LearnerInput(case.persona, conversations[-1]))
-        return Step("learner", request.size(learner))
-    request = actor_request(ActorInput(instructions, with_scripted_turn(case, conversations)[-1]))
-    return Step("actor", request.size(order.model("actor", episode)))
+        request = learner_request(
+            learner.prompt, LearnerInput(case.persona, conversations[-1]), learner.subject
+        )
+        return request.step("learner", learner, RETRY_ROOM)
+    request = actor_request(ActorInput.of(case, instructions, with_scripted_turn(case, conversations)[-1]))
+    return request.step("actor", order.model("actor", episode))
 
 
 def final_step(order: Order, case: Case, execution: Execution) -> Step:
     if not needs_judge(case, execution):
         return NO_CALL
     judge = order.models["judge"]
-    return Step(
-        "judge", judge_request(judge.prompt, JudgeInput.of(case, execution.conversations)).size(judge)
-    )
+    request = judge_request(judge.prompt, JudgeInput.of(case, execution.conversations), judge.subject)
+    return request.step("judge", judge, RETRY_ROOM)
 
 
 class CallEstimate(NamedTuple):
@@ -171,8 +195,12 @@ def estimate(case: Case, instructions: str, models: Mapping[Role, Model]) -> lis
     def call(role: Role, request: Request, usual: int) -> str:
         model = models.get(role)
         written = min(usual, model.max_tokens or usual) if model else usual
-        calls.append(CallEstimate(role, likely_tokens(request, model), written, request.size(model)))
-        return "x" * (written * _BYTES_A_TOKEN)
+        bound = request.step(role, model, 0 if role == "actor" else RETRY_ROOM).most_tokens
+        calls.append(CallEstimate(role, likely_tokens(request, model), written, bound))
+        return "x" * (written * BYTES_A_TOKEN)
+
+    def act(usual: int) -> str:
+        return call("actor", actor_request(ActorInput.of(case, instructions, conversations[-1])), usual)
 
     conversations = opening(case)
     for turn in range(case.most_turns):
@@ -181,7 +209,16 @@ def estimate(case: Case, instructions: str, models: Mapping[Role, Model]) -> lis
             said = Turn(role="user", content=call("learner", request, _LEARNER_TOKENS))
             conversations = with_turn(conversations, said)
         conversations = with_scripted_turn(case, conversations)
-        reply = call("actor", actor_request(ActorInput(instructions, conversations[-1])), _ACTOR_TOKENS)
+        if case.tools:
+            step = Turn(
+                role="assistant",
+                content="",
+                by_actor=True,
+                tool_step=True,
+                tool_calls=(_usual_call(case, act(_TOOL_CALL_TOKENS)),),
+            )
+            conversations = with_turn(conversations, step)
+        reply = act(_ACTOR_TOKENS)
         conversations = with_turn(conversations, Turn(role="assistant", content=reply, by_actor=True))
     if case.judged:
         request = judge_request(prompt("judge"), JudgeInput.of(case, conversations))
@@ -189,11 +226,22 @@ def estimate(case: Case, instructions: str, models: Mapping[Role, Model]) -> lis
     return calls
 
 
+def _usual_call(case: Case, arguments: str) -> ToolCall:
+    tool = case.tools[0]
+    return ToolCall(
+        name=tool.name,
+        arguments=arguments,
+        result=str(tool.results[0].result if tool.results else tool.result),
+    )
+
+
 def likely_tokens(request: Request, model: Model | None = None) -> int:
     schema = len(str(request.shape.schema)) if request.shape else 0
     text = tokens_in(request.text_bytes + schema + options_size(model))
-    return text + _TOKENS_A_MESSAGE * (1 + len(request.messages))
+    return (
+        text + _TOKENS_A_MESSAGE * (1 + len(request.messages)) + USUAL_TOKENS_AN_IMAGE * request.image_count
+    )
 
 
 def tokens_in(utf8_bytes: int) -> int:
-    return -(-utf8_bytes // _BYTES_A_TOKEN)
+    return -(-utf8_bytes // BYTES_A_TOKEN)

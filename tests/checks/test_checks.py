@@ -94,7 +94,7 @@ def test_a_rule_reads_each_conversation_alone_and_names_the_place():
     check = criterion({"type": "rule", "rule": "one-question"}).check
     result = run_check(check, [conversation("Why?"), conversation("Why? How?")], check_rule)
     assert not result.passed
-    assert result.rationale.startswith("Conversation 2, message 1: The message asks 2 questions.")
+    assert result.rationale.startswith("Turn 4: The message asks 2 questions.")
 
 
 def doubling(depth):

@@ -3,6 +3,7 @@
 import pytest
 
 from evalfarm_core.errors import Unreachable
+from evalfarm_core.model.increments import Increment
 from evalfarm_core.model.results import Execution
 from evalfarm_gate.project import ledger, pointer
 from evalfarm_gate.runs import control, steps, submission
@@ -100,9 +101,9 @@ def test_taking_a_duplicate_for_a_second_result_is_caught(wrap):
 
 
 def test_accepting_the_judgment_of_a_duplicate_is_caught(wrap):
-    async def latest(real, name, role, job, case, inputs):
+    async def latest(real, name, role, job, inputs):
         if job.after is None:
-            return await real(name, role, job, case, inputs)
+            return await real(name, role, job, inputs)
         segments = inputs.segments_of(name)
         try:
             entries = [entry for digest in segments.digests() for entry in segments.get(digest).entries]
@@ -114,9 +115,13 @@ def test_accepting_the_judgment_of_a_duplicate_is_caught(wrap):
             if (entry.attempt.episode, entry.attempt.step) == (job.episode, job.step - 1)
             and isinstance(entry.body, Execution)
         ]
-        return max(twins, key=lambda twin: reply_in(twin.model_dump())["serial"])
+        return [
+            Increment(
+                job.after, job.step - 1, max(twins, key=lambda twin: reply_in(twin.model_dump())["serial"])
+            )
+        ]
 
-    wrap(loading, "_execution_before", latest)
+    wrap(loading, "_results_before", latest)
     assert broken_rule(scenarios.promotion) == "the judge graded the chosen execution"
 
 

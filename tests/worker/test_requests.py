@@ -61,7 +61,7 @@ def test_first_steps_are_sized_for_each_episodes_own_case_and_arm():
     order = Order(run="r", number=0, kind="cases", parts=(part, part), arms=arms, models={})
     slots = [order.slot(episode) for episode in order.episodes_of(1)]
     sizes = [actor_request(ActorInput(bases[slot.arm], cases[slot.item].messages)).size() for slot in slots]
-    assert first_steps(order, 1, store.get) == [("actor", size) for size in sizes]
+    assert first_steps(order, 1, store.get) == [("actor", size, 0) for size in sizes]
     assert len(set(sizes)) == 4
 
 

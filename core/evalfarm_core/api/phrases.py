@@ -8,7 +8,13 @@ from collections.abc import Iterator
 from evalfarm_core.api.runs import Incomplete, MissingEpisode, RunDocument, SplitDocument, Usage
 from evalfarm_core.records import short
 
-_FLAGS = {"refused": "refused", "cut_off": "was cut off", "filtered": "was filtered", "empty": "said nothing"}
+_FLAGS = {
+    "refused": "refused",
+    "cut_off": "was cut off",
+    "filtered": "was filtered",
+    "empty": "said nothing",
+    "tool_limit": "reached the limit on tool steps",
+}
 _FROZEN = "A run keeps its models, addresses and max_tokens; to change one, start a new run. "
 _MENDED_BY_FROZEN_SETTINGS = {"truncated", "unknown_model", "request_refused", "malformed_response"}
 

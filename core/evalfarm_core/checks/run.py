@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from evalfarm_core.checks.numbers import final_answer, numbers_in, read_number
+from evalfarm_core.checks.tools import look_for_call
 from evalfarm_core.matching.regex import search
-from evalfarm_core.model.conversations import Conversation
+from evalfarm_core.model.conversations import Conversation, as_read, numbered
 from evalfarm_core.model.criteria import (
     Check,
     ContainsCheck,
@@ -17,6 +18,7 @@ from evalfarm_core.model.criteria import (
     NumberCheck,
     RegexCheck,
     RuleCheck,
+    ToolCallCheck,
 )
 
 _QUOTES = str.maketrans("‘’“”", "''\"\"")
@@ -37,23 +39,41 @@ def run_check(check: Check, conversations: Sequence[Conversation], check_rule: R
 
     Raises when the check cannot finish, which is missing evidence and not a fail.
     """
-    replies = [turn.content for conversation in conversations for turn in conversation if turn.by_actor]
-    if not any(reply.strip() for reply in replies):
+    if isinstance(check, ToolCallCheck):
+        found, account = look_for_call(check, conversations)
+        return CheckResult(found != check.negate, account)
+    replies = _replies(check, conversations)
+    if not any(reply.strip() for _, reply in replies):
         return CheckResult(False, "The actor said nothing.")
     if isinstance(check, RuleCheck):
         return check_rule(check, conversations)
     which = check.reply or ("every" if check.negate else "last")
-    numbered = list(enumerate(replies, start=1))
-    chosen = {"first": numbered[:1], "last": numbered[-1:]}.get(which, numbered)
+    chosen = {"first": replies[:1], "last": replies[-1:]}.get(which, replies)
     for number, reply in chosen:
         found, account = _look(check, reply)
         passed = found != check.negate
-        name = "The reply" if len(replies) == 1 else f"Reply {number} of {len(replies)}"
+        name = "The reply" if len(replies) == 1 else f"Turn {number}"
         if len(chosen) == 1 or passed == (which == "any"):
             return CheckResult(passed, f"{name} {account}.")
     return CheckResult(
         passed, f"All {len(chosen)} replies {'pass' if passed else 'fail'}. The last {account}."
     )
+
+
+def _replies(check: Check, conversations: Sequence[Conversation]) -> list[tuple[int, str]]:
+    """Each of the actor's replies, with the number of the turn that ends it.
+
+    What the actor writes beside its tool calls is part of the reply, but not of a JSON answer.
+    """
+    replies = []
+    for turns in numbered(conversations):
+        read = (
+            [each for each in turns if not each[1].tool_step]
+            if check.type == "json_schema"
+            else as_read(turns)
+        )
+        replies += [(number, turn.content) for number, turn in read if turn.by_actor]
+    return replies
 
 
 def _look(check: ContainsCheck | RegexCheck | JsonSchemaCheck | NumberCheck, reply: str) -> tuple[bool, str]:

@@ -31,12 +31,17 @@ def schema_fault(schema: dict[str, Any], reply: str) -> str | None:
 
     Raises TooLarge when that cannot be decided within the limits.
     """
-    if len(reply) > MAX_REPLY_LENGTH:
+    parts = _FENCE.split(reply) if len(reply) <= MAX_REPLY_LENGTH else []
+    return json_fault(schema, parts[1] if len(parts) == 3 else reply)
+
+
+def json_fault(schema: dict[str, Any], text: str) -> str | None:
+    """As `schema_fault`, for a text that must be JSON and nothing else."""
+    if len(text) > MAX_REPLY_LENGTH:
         raise TooLarge(f"A schema is applied to replies of {MAX_REPLY_LENGTH:,} characters at most.")
-    parts = _FENCE.split(reply)
     try:
         try:
-            value = json.loads(parts[1] if len(parts) == 3 else reply, parse_constant=_no_constant)
+            value = json.loads(text, parse_constant=_no_constant)
         except ValueError as error:
             return f"it is not JSON ({error})"
         fault = next(_validator(vet_schema(schema)).iter_errors(value), None)

@@ -7,9 +7,12 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, StringConstraints, field_validator, model_validator
 
-from evalfarm_core.io.validation_errors import LONE_SURROGATE
 from evalfarm_core.model.criteria import Criterion
-from evalfarm_core.records import Record, canonical_json
+from evalfarm_core.model.images import MAX_IMAGES_A_CASE, Image
+from evalfarm_core.model.json_values import JsonObject
+from evalfarm_core.model.tools import DEFAULT_TOOL_STEPS, MAX_TOOL_STEPS, MAX_TOOLS, Tool
+from evalfarm_core.model.variables import Variables
+from evalfarm_core.records import Record
 
 Split = Literal["train", "validation", "holdout"]
 SPLITS: tuple[Split, ...] = get_args(Split)
@@ -31,11 +34,17 @@ def _plain_name(name: str) -> str:
 Name = Annotated[str, StringConstraints(min_length=1), AfterValidator(_plain_name)]
 
 
+def _repeated(names: list[str]) -> str | None:
+    return next(name for name in names if names.count(name) > 1) if len(set(names)) < len(names) else None
+
+
 class Message(Record):
     role: Literal["system", "user", "assistant"]
     content: str
     retry: bool = False
     """Marks a tutor's message that replaces the tutor's message before it."""
+    images: tuple[Image, ...] = ()
+    """A pack's file gives them as parts of `content`; reading the pack puts them here."""
 
 
 class ScriptTurn(Record):
@@ -68,13 +77,18 @@ class Case(Record):
     rubric: Annotated[tuple[Criterion, ...], Field(min_length=1, max_length=MAX_CRITERIA)]
     domain: str | None = None
     reference: str | None = None
-    metadata: dict[str, Any] = {}
+    metadata: JsonObject = {}
     script: Annotated[tuple[ScriptTurn, ...], Field(max_length=MAX_TURNS - 1)] = ()
     """What the learner says after each of the actor's replies."""
     persona: Annotated[str, StringConstraints(min_length=1)] | None = None
     """The person that the `[learner]` model plays, in place of a script."""
     max_turns: Annotated[int, Field(ge=1, le=MAX_TURNS)] | None = None
     """The most replies that the actor gives to a persona."""
+    vars: Variables = {}
+    """Values for `{{name}}` in the instructions."""
+    tools: Annotated[tuple[Tool, ...], Field(max_length=MAX_TOOLS)] = ()
+    max_tool_steps: Annotated[int, Field(ge=1, le=MAX_TOOL_STEPS)] = DEFAULT_TOOL_STEPS
+    """How many times in one reply the actor may call tools and be answered."""
 
     @field_validator("messages")
     @classmethod
@@ -83,26 +97,29 @@ class Case(Record):
             raise ValueError("the last message must be the user's, since the actor replies to it")
         return messages
 
+    @field_validator("messages")
+    @classmethod
+    def _images_can_be_sent(cls, messages: tuple[Message, ...]) -> tuple[Message, ...]:
+        with_images = [message for message in messages if message.images]
+        if any(message.role != "user" for message in with_images):
+            raise ValueError("only a user's message may hold an image, since providers take no other")
+        if sum(len(message.images) for message in with_images) > MAX_IMAGES_A_CASE:
+            raise ValueError(f"a case may have {MAX_IMAGES_A_CASE} images at most")
+        return messages
+
     @field_validator("rubric")
     @classmethod
     def _criteria_are_distinct(cls, rubric: tuple[Criterion, ...]) -> tuple[Criterion, ...]:
-        ids = [criterion.id for criterion in rubric]
-        if len(set(ids)) < len(ids):
-            twice = next(name for name in ids if ids.count(name) > 1)
+        if twice := _repeated([criterion.id for criterion in rubric]):
             raise ValueError(f'criterion id "{twice}" is used twice; give each its own')
         return rubric
 
-    @field_validator("metadata")
+    @field_validator("tools")
     @classmethod
-    def _is_json(cls, metadata: dict[str, Any]) -> dict[str, Any]:
-        """pydantic would store NaN as null, and mend a broken key, without a word."""
-        try:
-            canonical_json(metadata)
-        except UnicodeError:
-            raise ValueError(LONE_SURROGATE) from None
-        except (TypeError, ValueError):
-            raise ValueError("must hold only JSON values, and no NaN") from None
-        return metadata
+    def _tools_are_distinct(cls, tools: tuple[Tool, ...]) -> tuple[Tool, ...]:
+        if twice := _repeated([tool.name for tool in tools]):
+            raise ValueError(f'tool "{twice}" is declared twice; give each its own name')
+        return tools
 
     @model_validator(mode="after")
     def _has_one_kind_of_learner(self) -> Self:
@@ -121,6 +138,10 @@ class Case(Record):
     def judged(self) -> tuple[Criterion, ...]:
         """The criteria that need the judge; the rest carry a check."""
         return tuple(criterion for criterion in self.rubric if criterion.check is None)
+
+    @property
+    def images(self) -> list[Image]:
+        return [image for message in self.messages for image in message.images]
 
     @property
     def most_turns(self) -> int:

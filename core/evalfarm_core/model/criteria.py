@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+from fractions import Fraction
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints, field_validator
 
 from evalfarm_core.errors import did_you_mean
 from evalfarm_core.matching.regex import compile_pattern
+from evalfarm_core.model.json_values import JsonSchema
 from evalfarm_core.records import Record
 
 RuleName = Literal[
@@ -29,6 +31,8 @@ RuleName = Literal[
 ]
 RULE_NAMES: tuple[RuleName, ...] = get_args(RuleName)
 ProfileName = Literal["default", "target"]
+
+MAX_WEIGHT = 1_000_000
 
 _EXACT_NUMBER = re.compile(r"-?(?:[0-9]+/0*[1-9][0-9]*|(?:[0-9]*\.)?[0-9]+(?:[eE][-+]?[0-9]{1,3})?)")
 
@@ -93,16 +97,7 @@ class JsonSchemaCheck(ReplyCheck):
     model_config = ConfigDict(serialize_by_alias=True)
 
     type: Literal["json_schema"]
-    json_schema: dict[str, Any] = Field(alias="schema")
-
-    @field_validator("json_schema")
-    @classmethod
-    def _is_safe_to_apply(cls, schema: dict[str, Any]) -> dict[str, Any]:
-        # jsonschema is slow to import, and most packs never need it.
-        from evalfarm_core.matching.json_schema import vet_schema
-
-        vet_schema(schema)
-        return schema
+    json_schema: JsonSchema = Field(alias="schema")
 
 
 class NumberCheck(ReplyCheck):
@@ -121,8 +116,20 @@ class NumberCheck(ReplyCheck):
         return tolerance
 
 
+class ToolCallCheck(Record):
+    """Some call of the actor's has the name, and arguments that fit the schema. Negated: none has."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    type: Literal["tool_call"]
+    name: Annotated[str, StringConstraints(min_length=1, max_length=256)]
+    json_schema: JsonSchema | None = Field(default=None, alias="schema")
+    negate: bool = False
+
+
 Check = Annotated[
-    RuleCheck | ContainsCheck | RegexCheck | JsonSchemaCheck | NumberCheck, Field(discriminator="type")
+    RuleCheck | ContainsCheck | RegexCheck | JsonSchemaCheck | NumberCheck | ToolCallCheck,
+    Field(discriminator="type"),
 ]
 
 # Type -> its model, the field that it needs, and a value to show.
@@ -132,6 +139,7 @@ _SHAPES: dict[str, tuple[type[Record], str, str]] = {
     "regex": (RegexCheck, "pattern", '"halves|quarters"'),
     "json_schema": (JsonSchemaCheck, "schema", '{"type": "object"}'),
     "number": (NumberCheck, "value", '"3/8"'),
+    "tool_call": (ToolCallCheck, "name", '"refund"'),
 }
 _FIELDS = {
     kind: [field.alias or name for name, field in model.model_fields.items()]
@@ -139,6 +147,8 @@ _FIELDS = {
 }
 # Parts of the words that people reach for, and the type that they mean.
 _HINTS = {
+    "tool": "tool_call",
+    "function": "tool_call",
     "rule": "rule",
     "transcript": "rule",
     "reg": "regex",
@@ -180,6 +190,13 @@ class Criterion(Record):
     description: Annotated[str, StringConstraints(min_length=1)]
     critical: bool = False
     check: Check | None = None
+    weight: Annotated[float, Field(ge=1 / MAX_WEIGHT, le=MAX_WEIGHT, strict=True)] = 1.0
+    """An episode scores the weighted share of its criteria."""
+
+    @property
+    def exact_weight(self) -> Fraction:
+        """The weight as it was written, so that 0.1 and 0.2 add up to 0.3."""
+        return Fraction(repr(self.weight))
 
     @field_validator("check", mode="before")
     @classmethod

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
+from pydantic import PlainSerializer
+
+from evalfarm_core.model.images import MOST_TOKENS_AN_IMAGE
 from evalfarm_core.model.roles import Role
 from evalfarm_core.records import Digest, Record
 
@@ -24,7 +27,17 @@ class Step(NamedTuple):
     role: Role | None
     """None: it makes no call, as when checks decide every criterion or the actor said nothing."""
     size: int
-    """The request's text in UTF-8 bytes, with room for framing: its input tokens cannot be more."""
+    """The request in UTF-8 bytes, with room for framing. An image counts as text of its usual tokens."""
+    images: int = 0
+
+    @property
+    def most_tokens(self) -> int:
+        """An upper bound on the call's input tokens, which a cost cap reserves."""
+        return self.size + self.images * MOST_TOKENS_AN_IMAGE
+
+
+StoredStep = Annotated[Step, PlainSerializer(lambda step: tuple(step) if step.images else step[:2])]
+"""Leaves the default out of the bytes, as a record does."""
 
 
 class Job(NamedTuple):
@@ -34,6 +47,8 @@ class Job(NamedTuple):
     step: int
     after: Place | None
     """The chosen result of the step before."""
+    unusable: tuple[str, ...] = ()
+    """The codes of its earlier attempts that were answered unusably, so that the next request can differ."""
 
 
 Outcome = Literal[
@@ -62,7 +77,7 @@ class Attempt(Record):
     seconds: float = 0
     after: Place | None = None
     """The job's own `after`, so that a result built on a discarded duplicate is known for one."""
-    next: Step | None = None
+    next: StoredStep | None = None
     """The job that follows a result; None ends the episode."""
     place: Place | None = None
     """Set once the attempt is stored; within a segment it is left out."""

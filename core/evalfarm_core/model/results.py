@@ -8,12 +8,12 @@ from pydantic import Field
 
 from evalfarm_core.model.briefs import Findings
 from evalfarm_core.model.conversations import Conversation
-from evalfarm_core.model.jobs import Attempt
+from evalfarm_core.model.jobs import Attempt, Place
 from evalfarm_core.model.revisions import Skill
 from evalfarm_core.records import Digest, Record, Stored
 
-Flag = Literal["refused", "cut_off", "filtered", "empty"]
-"""The first two are judged as they are. The last two fail every criterion, with no judge call."""
+Flag = Literal["refused", "cut_off", "filtered", "empty", "tool_limit"]
+"""`filtered` and `empty` fail every criterion, with no judge call. The rest are judged as they are."""
 
 
 class Execution(Record):
@@ -24,6 +24,8 @@ class Execution(Record):
     actor_models: tuple[str, ...] = ()
     """The distinct model names that the provider said it served."""
     flags: tuple[Flag, ...] = ()
+    extends: Place | None = None
+    """If set, `conversations` holds only what was added to that result: see `increments`."""
 
 
 class Mark(Record):
@@ -40,6 +42,8 @@ class Judgment(Record):
     marks: tuple[Mark, ...]
     """One for each criterion, in the rubric's order."""
     judge_model: str | None = None
+    reply_characters: int = 0
+    """Of all the actor's turns. It is 0 in judgments of release 0.1.0."""
     actor_models: tuple[str, ...] = ()
     flags: tuple[Flag, ...] = ()
 

@@ -29,6 +29,8 @@ class Model(Record):
     """More fields for the request's body, such as `reasoning_effort`."""
     prompt: str = ""
     """The role's standing instructions. The actor has none here: they are the revision under test."""
+    subject: str | None = None
+    """What `prompt` says that the actor is. If it is set, requests speak of an assistant and a user."""
     traits: Traits | None = None
     """Stored only where they differ from those of the built-in API of that name."""
 

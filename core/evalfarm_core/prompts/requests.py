@@ -9,53 +9,40 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from evalfarm_core.model.briefs import Brief, Pattern, TrainingFailure
 from evalfarm_core.model.cases import Case, Message
-from evalfarm_core.model.conversations import Conversation, ToolCall, Turn
+from evalfarm_core.model.conversations import Conversation, ToolCall, Turn, as_read, numbered
+from evalfarm_core.model.images import interleaved
 from evalfarm_core.model.revisions import MAX_ALL_SKILLS_CHARACTERS, MAX_SKILL_CHARACTERS, MAX_SKILLS, Skill
-from evalfarm_core.model.roles import Model
+from evalfarm_core.model.variables import filled
+from evalfarm_core.prompts.messages import REQUEST_FRAMING, Picture, ReplyShape, ToolOffer
+from evalfarm_core.prompts.messages import Line as Line
+from evalfarm_core.prompts.messages import Request as Request
+from evalfarm_core.prompts.messages import utf8_length as utf8_length
 from evalfarm_core.prompts.tags import Tag, lay_out
 
 M = TypeVar("M", bound=Message)
 
-# Room for what chat templates, providers and our own adapters put around the text.
-_REQUEST_FRAMING = 192
-_MESSAGE_FRAMING = 24
+RETRY_ROOM = 512
+"""The most bytes that `retried` adds to a request."""
+
+_WHAT_WAS_WRONG = {
+    "unreadable_reply": "it was not exactly one valid JSON object of the shape that was asked for. Write "
+    "nothing around the object, and escape quotes, backslashes and line breaks inside its strings",
+    "truncated": "it was cut off at the token limit. Be briefer",
+    "empty_reply": "it was empty, or a refusal",
+    "wrong_criteria": "it did not judge each criterion exactly once, under its id exactly as given",
+    "quoted_verdict": "it repeated a verdict that stands in the conversation. Judge for yourself, in your "
+    "own words",
+    "bad_proposal": "it cited no case id exactly as given, changed nothing, or was longer than allowed",
+}
 
 
-class Line(NamedTuple):
-    role: str
-    content: str
+class _Speakers(NamedTuple):
+    actor: str
+    user: str
 
 
-class ReplyShape(NamedTuple):
-    """A JSON Schema within what both OpenAI's and Anthropic's structured output accept."""
-
-    name: str
-    schema: dict[str, Any]
-    size: int
-
-
-class Request(NamedTuple):
-    system: str
-    messages: tuple[Line, ...]
-    shape: ReplyShape | None = None
-
-    @property
-    def text_bytes(self) -> int:
-        return utf8_length(self.system) + sum(utf8_length(line.content) for line in self.messages)
-
-    def size(self, model: Model | None = None) -> int:
-        """An upper bound on its input tokens, since a token is at least a byte."""
-        framing = _REQUEST_FRAMING + _MESSAGE_FRAMING * (1 + len(self.messages))
-        return self.text_bytes + framing + (self.shape.size if self.shape else 0) + options_size(model)
-
-
-def utf8_length(text: str) -> int:
-    return len(text) if text.isascii() else len(text.encode())
-
-
-def options_size(model: Model | None) -> int:
-    """Options can hold input, such as the definitions of tools."""
-    return len(json.dumps(model.options, default=str)) if model and model.options else 0
+def _speakers(subject: str | None) -> _Speakers:
+    return _Speakers("assistant", "user") if subject else _Speakers("tutor", "learner")
 
 
 def _object(**properties: Any) -> dict[str, Any]:
@@ -72,7 +59,7 @@ def _list(items: dict[str, Any]) -> dict[str, Any]:
 
 
 def _shape(name: str, schema: dict[str, Any]) -> ReplyShape:
-    return ReplyShape(name, schema, len(json.dumps(schema)) + _REQUEST_FRAMING)
+    return ReplyShape(name, schema, len(json.dumps(schema)) + REQUEST_FRAMING)
 
 
 _TEXT = {"type": "string"}
@@ -93,6 +80,11 @@ PROBE_REQUEST = Request("", (Line("user", "Reply with the one word OK."),))
 class ActorInput:
     instructions: str
     conversation: Sequence[Message]
+    tools: tuple[ToolOffer, ...] = ()
+
+    @classmethod
+    def of(cls, case: Case, instructions: str, conversation: Sequence[Message]) -> Self:
+        return cls(filled(instructions, case.vars), conversation, tuple(map(ToolOffer.of, case.tools)))
 
 
 class JudgedCriterion(NamedTuple):
@@ -105,11 +97,12 @@ class JudgeInput:
     conversations: Sequence[Conversation]
     reference: str | None
     criteria: tuple[JudgedCriterion, ...]
+    tools: tuple[ToolOffer, ...] = ()
 
     @classmethod
     def of(cls, case: Case, conversations: Sequence[Conversation]) -> Self:
         criteria = tuple(JudgedCriterion(row.id, row.description) for row in case.judged)
-        return cls(conversations, case.reference, criteria)
+        return cls(conversations, case.reference, criteria, tuple(map(ToolOffer.of, case.tools)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,63 +125,111 @@ def without_retried(conversation: Sequence[M]) -> list[M]:
 
 
 def actor_request(given: ActorInput) -> Request:
-    lines = tuple(Line(message.role, message.content) for message in without_retried(given.conversation))
-    return Request(given.instructions, lines)
+    lines = tuple(map(_line, without_retried(given.conversation)))
+    return Request(given.instructions, lines, tools=given.tools)
 
 
-def judge_request(prompt: str, given: JudgeInput) -> Request:
-    tags = _conversations(given.conversations)
+def judge_request(prompt: str, given: JudgeInput, subject: str | None = None) -> Request:
+    tags = [Tag("available-tool", tool.description, {"name": tool.name}) for tool in given.tools]
+    # Turns have numbers only where no released prompt would change by it.
+    has_images = any(turn.images for turn in given.conversations[0]) if given.conversations else False
+    tags += _conversations(given.conversations, subject, numbers=bool(subject or given.tools or has_images))
     if given.reference:
         tags.append(Tag("reference", given.reference))
     tags += [Tag("criterion", row.description, {"id": row.id}) for row in given.criteria]
     return _request(prompt, tags, "Judge each criterion once. Reply with the JSON object alone.", JUDGMENTS)
 
 
-def learner_request(prompt: str, given: LearnerInput) -> Request:
+def learner_request(prompt: str, given: LearnerInput, subject: str | None = None) -> Request:
     """A learner sees neither system messages nor tool calls."""
+    actor, user = _speakers(subject)
+    said = [each if isinstance(each, Turn) else Turn(**dict(each)) for each in given.conversation]
     turns = [
-        Tag("turn", message.content, {"from": "learner" if message.role == "user" else "tutor"})
-        for message in without_retried(given.conversation)
-        if message.role != "system"
+        Tag("turn", _content(turn), {"from": user if turn.role == "user" else actor})
+        for _, turn in as_read(list(enumerate(without_retried(said))))
+        if turn.role != "system"
     ]
     tags = [Tag("persona", given.persona), Tag("conversation", turns)]
-    return _request(prompt, tags, "Write the learner's next message.", None)
+    return _request(prompt, tags, f"Write the {user}'s next message.", None)
 
 
-def maintainer_request(prompt: str, brief: Brief) -> Request:
-    return _request(prompt, _evidence(brief), "Update the index. Reply with the JSON object alone.", FINDINGS)
+def maintainer_request(prompt: str, brief: Brief, subject: str | None = None) -> Request:
+    ask = "Update the index. Reply with the JSON object alone."
+    return _request(prompt, _evidence(brief, subject), ask, FINDINGS)
 
 
-def proposer_request(prompt: str, brief: Brief) -> Request:
+def proposer_request(prompt: str, brief: Brief, subject: str | None = None) -> Request:
     tried = [
         _skill("tried", trial.skill, outcome="accepted" if trial.accepted else "rejected")
         for trial in brief.tried
     ]
     ask = f"Propose one skill. {_room(brief.skills)} Reply with the JSON object alone."
-    return _request(prompt, [*_evidence(brief), *tried], ask, PROPOSAL)
+    return _request(prompt, [*_evidence(brief, subject), *tried], ask, PROPOSAL)
+
+
+def retried(request: Request, unusable: Sequence[str]) -> Request:
+    """The request after replies that could not be used, given by their failure codes.
+
+    Each attempt's text is new, since a cache, or a model at temperature 0, would repeat the same reply.
+    """
+    if not unusable:
+        return request
+    wrong = _WHAT_WAS_WRONG.get(unusable[-1], "it was not of the form that was asked for")
+    if unusable[-1] == "unreadable_reply" and not request.shape:
+        wrong = "it broke off"
+    note = f"This is attempt {len(unusable) + 1}. Your last reply could not be used: {wrong}."
+    *earlier, last = request.messages
+    return request._replace(messages=(*earlier, last._replace(content=f"{last.content}\n\n{note}")))
+
+
+def _line(message: Message) -> Line:
+    if isinstance(message, Turn) and message.tool_step:
+        return Line(message.role, message.content, (), message.tool_calls, message.raw)
+    return Line(message.role, message.content, tuple(map(Picture.of, message.images)))
 
 
 def _request(prompt: str, tags: Sequence[Tag], ask: str, shape: ReplyShape | None) -> Request:
-    return Request(prompt, (Line("user", f"{lay_out(tags)}\n\n{ask}"),), shape)
+    return Request(prompt, (lay_out(tags, ask),), shape)
 
 
-def _conversations(conversations: Sequence[Conversation]) -> list[Tag]:
-    later = {"note": "a new conversation: the tutor remembers nothing of those before"}
-    return [
-        Tag(
-            "conversation",
-            [tag for turn in without_retried(conversation) for tag in _turn(turn)],
-            later if number else {},
-        )
-        for number, conversation in enumerate(conversations)
-    ]
+def _conversations(
+    conversations: Sequence[Conversation], subject: str | None, *, numbers: bool = False, images: bool = True
+) -> list[Tag]:
+    actor, user = _speakers(subject)
+    context = {"user": user, "assistant": f"earlier {actor}", "system": "application"}
+    later = {"note": f"a new conversation: the {actor} remembers nothing of those before"}
+    tags: list[Tag] = []
+    for conversation, turns in zip(conversations, numbered(conversations), strict=True):
+        shown, inner = set(map(id, without_retried(conversation))), []
+        for number, turn in turns:
+            if id(turn) in shown:
+                speaker = {"from": f"{actor} under test" if turn.by_actor else context[turn.role]}
+                inner += _turn(turn, speaker | {"number": str(number)} if numbers else speaker, images)
+        tags.append(Tag("conversation", inner, later if tags else {}))
+    return tags
 
 
-def _turn(turn: Turn) -> list[Tag]:
-    context = {"user": "learner", "assistant": "earlier tutor", "system": "application"}
-    speaker = {"from": "tutor under test" if turn.by_actor else context[turn.role]}
-    calls = [Tag("tool-call", _tool_call(call), speaker) for call in turn.tool_calls]
-    return [*calls, Tag("turn", turn.content, speaker)]
+def _turn(turn: Turn, attributes: dict[str, str], images: bool) -> list[Tag]:
+    """An application reports its calls along with the reply that followed them. In a step, text is first."""
+    calls = [Tag("tool-call", _tool_call(call), attributes) for call in turn.tool_calls]
+    text = Tag("turn", _content(turn, images), attributes)
+    if turn.tool_step:
+        return [text, *calls] if turn.content.strip() else calls
+    return [*calls, text]
+
+
+def _content(message: Message, images: bool = True) -> str | list[Tag]:
+    if not message.images:
+        return message.content
+    parts = []
+    for part in interleaved(message.content, message.images):
+        if isinstance(part, str):
+            parts.append(Tag("text", part))
+        elif images:
+            parts.append(Tag("image", "", image=Picture.of(part)))
+        else:
+            parts.append(Tag("image", "(An image, not shown here.)"))
+    return parts
 
 
 def _tool_call(call: ToolCall) -> list[Tag]:
@@ -196,12 +237,12 @@ def _tool_call(call: ToolCall) -> list[Tag]:
     return [Tag("name", call.name), Tag("arguments", call.arguments), *result]
 
 
-def _evidence(brief: Brief) -> list[Tag]:
+def _evidence(brief: Brief, subject: str | None) -> list[Tag]:
     return [
         Tag("base-instructions", brief.base),
         *(_skill("skill", skill) for skill in brief.skills),
         *map(_pattern, brief.patterns),
-        *map(_failure, brief.failures),
+        *(_failure(failure, subject) for failure in brief.failures),
     ]
 
 
@@ -218,12 +259,12 @@ def _pattern(pattern: Pattern) -> Tag:
     return Tag("pattern", parts, {"id": pattern.id, "title": pattern.title})
 
 
-def _failure(failure: TrainingFailure) -> Tag:
+def _failure(failure: TrainingFailure, subject: str | None) -> Tag:
     failed = [
         Tag("failed", [Tag("criterion", row.description, {"id": row.id}), Tag("rationale", row.rationale)])
         for row in failure.failed
     ]
-    parts = [*_conversations(failure.conversations), *failed]
+    parts = [*_conversations(failure.conversations, subject, images=False), *failed]
     return Tag("episode", parts, {"case_id": failure.case_id, "family": failure.family})
 
 

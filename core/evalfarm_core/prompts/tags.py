@@ -7,18 +7,37 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from evalfarm_core.prompts.messages import Line, Picture
+
 
 class Tag(NamedTuple):
     name: str
     content: str | Sequence[Tag]
     attributes: Mapping[str, str] = {}
+    image: Picture | None = None
+    """Stands inside the tag, whose `content` is then empty."""
 
 
-def lay_out(tags: Sequence[Tag]) -> str:
-    """The same tags always give the same text."""
+def lay_out(tags: Sequence[Tag], ask: str) -> Line:
+    """A user's message of the tags and then `ask`. The same tags always give the same text."""
     suffix = _absent_from("\n".join(_texts(tags)))
     note = f'Only tags whose names end in "-{suffix}" are part of the layout. All else is quoted text.'
-    return "\n\n".join([note, *(_written(tag, suffix) for tag in tags)])
+    text = "\n\n".join([note, *(_written(tag, suffix) for tag in tags), ask])
+    images, position = [], 0
+    for name, image in _images(tags):
+        closing = f"\n</{name}-{suffix}>"
+        position = text.index(closing, position)
+        images.append(image._replace(at=position))
+        position += len(closing)
+    return Line("user", text, tuple(images))
+
+
+def _images(tags: Sequence[Tag]) -> Iterator[tuple[str, Picture]]:
+    for tag in tags:
+        if tag.image:
+            yield tag.name, tag.image
+        elif not isinstance(tag.content, str):
+            yield from _images(tag.content)
 
 
 def _texts(tags: Sequence[Tag]) -> Iterator[str]:

@@ -73,7 +73,7 @@ class RetryPolicy:
                 self._retry(attempt, call, job, now)
 
     def give_up(self, job: OpenJob, outcome: Outcome, code: str) -> None:
-        episode, step, after = job.job
+        episode, step, after, _ = job.job
         self._record_faults(job)
         self._end(
             Attempt(episode=episode, step=step, after=after, role=job.demand.role, outcome=outcome, code=code)

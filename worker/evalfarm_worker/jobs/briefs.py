@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from evalfarm_core.episodes import brief_request
 from evalfarm_core.model.briefs import Brief
 from evalfarm_core.model.orders import Order
 from evalfarm_core.model.results import Maintenance, Proposal
+from evalfarm_core.prompts.requests import retried
 from evalfarm_worker.jobs.protocol import Result, complete_text
 from evalfarm_worker.providers.calls import Call, Reply
 from evalfarm_worker.redaction import Scrubber
@@ -18,12 +20,14 @@ from evalfarm_worker.replies.proposals import read_findings, read_skill
 class AnswerBrief:
     order: Order
     brief: Brief
+    unusable: Sequence[str]
+    """As `Job.unusable`."""
 
     is_slow = False
 
     def prepare(self) -> Call:
         role, request = brief_request(self.order, self.brief)
-        return Call(self.order.models[role], request)
+        return Call(self.order.models[role], retried(request, self.unusable))
 
     def finish(self, reply: Reply, scrubber: Scrubber) -> Result:
         if self.order.kind == "maintain":

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from evalfarm_core.checks.run import run_check
 from evalfarm_core.episodes import needs_judge, said_nothing
 from evalfarm_core.model.cases import Case
+from evalfarm_core.model.images import ImageFile
 from evalfarm_core.model.orders import Order
 from evalfarm_core.model.results import Execution, Judgment, Mark
-from evalfarm_core.prompts.requests import JudgeInput, judge_request
+from evalfarm_core.prompts.requests import JudgeInput, judge_request, retried
+from evalfarm_core.records import Digest
 from evalfarm_tutoring.checks import check_rule
 from evalfarm_worker.jobs.protocol import Result, complete_text
 from evalfarm_worker.outcomes import NoResult
@@ -28,6 +31,9 @@ class Judging:
     order: Order
     case: Case
     execution: Execution
+    images: Mapping[Digest, ImageFile]
+    unusable: Sequence[str]
+    """As `Job.unusable`."""
 
     @property
     def is_slow(self) -> bool:
@@ -37,15 +43,18 @@ class Judging:
         if not needs_judge(self.case, self.execution):
             return None
         model = self.order.models["judge"]
-        return Call(model, judge_request(model.prompt, self._given))
+        request = judge_request(model.prompt, self._given, model.subject).with_image_data(self.images)
+        return Call(model, retried(request, self.unusable))
 
     def finish(self, reply: Reply, scrubber: Scrubber) -> Result:
         marks = {mark.criterion_id: mark for mark in self._marks(reply, scrubber)}
+        turns = (turn for conversation in self.execution.conversations for turn in conversation)
         judgment = Judgment(
             kind="judgment",
             case_id=self.case.id,
             marks=tuple(marks[row.id] for row in self.case.rubric),
             judge_model=reply.served_model,
+            reply_characters=sum(len(turn.content) for turn in turns if turn.by_actor),
             actor_models=self.execution.actor_models,
             flags=self.execution.flags,
         )

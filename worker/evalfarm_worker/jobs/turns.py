@@ -3,65 +3,110 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from evalfarm_core.episodes import final_step, next_step, with_scripted_turn, with_turn
+from evalfarm_core.checks.tools import answered
+from evalfarm_core.episodes import final_step, next_step, tool_steps, with_scripted_turn, with_turn
 from evalfarm_core.model.cases import Case
-from evalfarm_core.model.conversations import Turn
+from evalfarm_core.model.conversations import Conversations, ToolCall, Turn
+from evalfarm_core.model.images import ImageFile
+from evalfarm_core.model.increments import Increment, finished, increment_of
+from evalfarm_core.model.jobs import Job, Step
 from evalfarm_core.model.orders import Order
 from evalfarm_core.model.results import Execution, Flag
-from evalfarm_core.prompts.requests import ActorInput, LearnerInput, actor_request, learner_request
+from evalfarm_core.prompts.requests import ActorInput, LearnerInput, actor_request, learner_request, retried
 from evalfarm_core.prompts.templates import END_OF_CONVERSATION
 from evalfarm_core.protocol.broker import OrderName
+from evalfarm_core.records import Digest
 from evalfarm_worker.jobs.protocol import Result, complete_text
 from evalfarm_worker.outcomes import NoResult, unusable
 from evalfarm_worker.providers.calls import Call, Reply
 from evalfarm_worker.providers.turns import without_thinking
-from evalfarm_worker.redaction import Scrubber
+from evalfarm_worker.redaction import Scrubber, well_formed
 
 
 @dataclass(frozen=True)
 class _NextTurn:
     name: OrderName
     order: Order
-    episode: int
+    job: Job
     case: Case
     instructions: str
     so_far: Execution
+    chain: Sequence[Increment]
+    """The stored results that `so_far` was joined from."""
+    images: Mapping[Digest, ImageFile]
 
-    def _continued(self, execution: Execution) -> Result:
-        return Result(execution, next_step(self.order, self.episode, self.case, self.instructions, execution))
+    def _result(self, execution: Execution, following: Step | None = None) -> Result:
+        following = following or next_step(
+            self.order, self.job.episode, self.case, self.instructions, execution
+        )
+        if following.role in ("actor", "learner"):
+            return Result(increment_of(execution, self.job.step, self.chain), following)
+        return Result(finished(execution), following)
 
 
 class ActorTurn(_NextTurn):
-    is_slow = False
+    """One call of the actor's: a whole reply, or one tool step of a reply."""
+
+    @property
+    def is_slow(self) -> bool:
+        return bool(self.case.tools)
 
     def prepare(self) -> Call:
         conversations = with_scripted_turn(self.case, self.so_far.conversations)
-        identity = f"{self.name.project}/{self.name.digest}/{self.episode}/{len(conversations)}"
+        identity = f"{self.name.project}/{self.name.digest}/{self.job.episode}/{len(conversations)}"
+        request = actor_request(ActorInput.of(self.case, self.instructions, conversations[-1]))
         return Call(
-            self.order.model("actor", self.episode),
-            actor_request(ActorInput(self.instructions, conversations[-1])),
+            self.order.model("actor", self.job.episode),
+            request.with_image_data(self.images),
             hashlib.sha256(identity.encode()).hexdigest()[:32],
         )
 
     def finish(self, reply: Reply, scrubber: Scrubber) -> Result:
         if reply.ending == "spoiled":
             raise NoResult("fault", "server_error", "The provider broke the reply off with an error.")
-        so_far, model = self.so_far, self.order.model("actor", self.episode)
+        so_far, model = self.so_far, self.order.model("actor", self.job.episode)
+        conversations = with_scripted_turn(self.case, so_far.conversations)
+        steps = tool_steps(conversations)
         # An application's reply is what its users see, whatever it holds.
         text = reply.text if model.is_application else without_thinking(reply.text)
         flags: list[Flag] = [] if reply.ending == "complete" else [reply.ending]
-        if not text.strip() and not reply.tool_calls and reply.ending != "filtered":
+        if not text.strip() and not reply.tool_calls and not steps and reply.ending != "filtered":
             flags.append("empty")
         turn = Turn(role="assistant", content=text, by_actor=True, tool_calls=reply.tool_calls)
+        # An application that runs its own tools reports their results itself.
+        if (
+            self.case.tools
+            and reply.ending == "complete"
+            and any(call.result is None for call in turn.tool_calls)
+        ):
+            if steps < self.case.max_tool_steps:
+                turn = self._tool_step(turn, reply, conversations)
+            else:
+                flags.append("tool_limit")
         execution = Execution(
             kind="execution",
-            conversations=with_turn(with_scripted_turn(self.case, so_far.conversations), turn),
+            conversations=with_turn(conversations, turn),
             actor_models=tuple(dict.fromkeys(filter(None, (*so_far.actor_models, reply.served_model)))),
             flags=tuple(dict.fromkeys((*so_far.flags, *flags))),
         )
-        return self._continued(execution)
+        return self._result(execution)
+
+    def _tool_step(self, turn: Turn, reply: Reply, conversations: Conversations) -> Turn:
+        calls = tuple(
+            _storable(call, f"call{len(conversations[-1]):02}{number:03}")
+            for number, call in enumerate(answered(turn.tool_calls, self.case.tools))
+        )
+        return turn.model_copy(
+            update={"tool_calls": calls, "tool_step": True, "raw": getattr(reply, "raw", None) or None}
+        )
+
+
+def _storable(call: ToolCall, spare_id: str) -> ToolCall:
+    """Some servers give a call no id. An error may quote arguments whose escapes hid a lone surrogate."""
+    return call.model_copy(update={"id": call.id or spare_id, "result": well_formed(call.result or "")})
 
 
 class LearnerTurn(_NextTurn):
@@ -70,7 +115,8 @@ class LearnerTurn(_NextTurn):
     def prepare(self) -> Call:
         model = self.order.models["learner"]
         given = LearnerInput(self.case.persona or "", self.so_far.conversations[-1])
-        return Call(model, learner_request(model.prompt, given))
+        request = learner_request(model.prompt, given, model.subject).with_image_data(self.images)
+        return Call(model, retried(request, self.job.unusable))
 
     def finish(self, reply: Reply, scrubber: Scrubber) -> Result:
         text = without_thinking(complete_text(reply, "learner")).strip()
@@ -81,6 +127,4 @@ class LearnerTurn(_NextTurn):
         if not leaves or any(character.isalnum() for character in said):
             conversations = with_turn(conversations, Turn(role="user", content=said))
         execution = self.so_far.model_copy(update={"conversations": conversations})
-        if leaves:
-            return Result(execution, final_step(self.order, self.case, execution))
-        return self._continued(execution)
+        return self._result(execution, final_step(self.order, self.case, execution) if leaves else None)
