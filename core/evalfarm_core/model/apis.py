@@ -7,11 +7,13 @@ from __future__ import annotations
 
 from functools import cache
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from evalfarm_core.errors import did_you_mean
 from evalfarm_core.records import Record
 
 ENTRY_POINT_GROUP = "evalfarm.providers"
+_AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com", ".azure.us")
 
 
 class Traits(Record):
@@ -19,15 +21,22 @@ class Traits(Record):
     """It is the user's own assistant, not a model: only the actor may use it, and it needs no model name."""
     default_max_tokens: int | None = None
     """Sent when the settings give no cap, for an API that refuses a request without one."""
-    token_limit_counts: Literal["input", "larger"] = "input"
-    """What a call counts against tokens a minute: its input, or the larger of its input and its cap."""
+    token_limit_counts: Literal["input", "uncached", "larger", "sum"] = "input"
+    """What a call counts against tokens a minute: its input, the input that was not read from a cache, the
+    larger of its input and its cap, or their sum."""
+    address_key: Literal["base_url", "function"] = "base_url"
+    """The setting that says where calls go."""
 
 
 BUILT_IN: dict[str, Traits] = {
     "openai": Traits(token_limit_counts="larger"),
-    "anthropic": Traits(default_max_tokens=4096),
+    "anthropic": Traits(default_max_tokens=4096, token_limit_counts="uncached"),
     "http": Traits(application=True),
 }
+
+
+def is_azure(base_url: str) -> bool:
+    return (urlsplit(base_url).hostname or "").endswith(_AZURE_HOSTS)
 
 
 def traits_of(api: str) -> Traits:

@@ -31,6 +31,12 @@ class Model(Record):
     """The role's standing instructions. The actor has none here: they are the revision under test."""
     subject: str | None = None
     """What `prompt` says that the actor is. If it is set, requests speak of an assistant and a user."""
+    default_cap: bool = False
+    """The farm chose `max_tokens`, because the API needs one and the settings gave none."""
+    served_as: tuple[str, ...] = ()
+    """Names in the provider's replies that count as this one model."""
+    version: str | None = None
+    """What the settings call the code of an application."""
     traits: Traits | None = None
     """Stored only where they differ from those of the built-in API of that name."""
 
@@ -42,11 +48,21 @@ class Model(Record):
     def is_application(self) -> bool:
         return self.api_traits.application
 
-    def limit_tokens(self, input_tokens: float, max_tokens: int | None) -> float:
+    def limit_tokens(self, input_tokens: float, max_tokens: int | None, cached_tokens: float = 0) -> float:
         """What a call counts against the provider's limit on tokens a minute."""
-        if self.api_traits.token_limit_counts == "larger":
-            return max(input_tokens, max_tokens or 0)
-        return input_tokens
+        match self.api_traits.token_limit_counts:
+            case "input":
+                return input_tokens
+            case "uncached":
+                return input_tokens - cached_tokens
+            case "larger":
+                return max(input_tokens, max_tokens or 0)
+            case "sum":
+                return input_tokens + (max_tokens or 0)
+
+    def canonical(self, served: str) -> str:
+        """One name for all of those in `served_as`. Any other name stays as it is."""
+        return self.served_as[0] if served in self.served_as else served
 
 
 def execution_of(actor: Model, judge: Model | None) -> ExecutionKind:

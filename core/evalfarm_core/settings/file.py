@@ -64,7 +64,7 @@ class SettingsFile:
                 if value := self._environment.get(variable):
                     farm[key] = _resolved(value, Path.cwd()) if key == "store" else value
         try:
-            return Settings.model_validate(values)
+            return Settings.model_validate(values).in_folder(self.path.parent)
         except ValidationError as error:
             problems = "\n".join(f"{self.path.name}: {line}" for line in explain(error, Settings))
             raise BadInput(problems, code="bad_settings") from None

@@ -3,13 +3,23 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import ConfigDict, Field, StringConstraints, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
 
 from evalfarm_core.errors import BadInput, did_you_mean
-from evalfarm_core.model.apis import BUILT_IN, Traits, traits_of
+from evalfarm_core.model.apis import BUILT_IN, Traits, is_azure, traits_of
 from evalfarm_core.model.roles import ROLES, Model, Role
 from evalfarm_core.prompts.templates import PROMPTS
 from evalfarm_core.records import Record
@@ -21,9 +31,24 @@ Price = Annotated[float, Field(ge=0, le=10**12)]
 MAX_REPEATS = 1000
 PLACEHOLDER_MODEL = "your-model-name"
 _SET_BY_THE_FARM = {"model", "messages", "system", "stream", "n", "max_tokens", "max_completion_tokens"}
+_FRAMING_HEADERS = {"content-length", "content-type", "transfer-encoding"}
 # Error messages quote the variable's name, so a pasted key must not pass for one. Real names have no run
 # of 30 mixed letters and digits.
 _RANDOM_WORD = re.compile(r"(?=[A-Z0-9]*[a-z])[A-Za-z0-9]{30}")
+
+
+def _variable_name(name: str) -> str:
+    if not name.isascii() or not name.isidentifier() or _RANDOM_WORD.search(name):
+        raise ValueError(
+            'must be the name of a variable, as in "OPENAI_API_KEY": no $, and not the key itself'
+        )
+    return name
+
+
+Variable = Annotated[str, AfterValidator(_variable_name)]
+"""The name of an environment variable that holds a secret."""
+Header = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9-]+$")]
+ModelName = Annotated[str, StringConstraints(min_length=1, max_length=256)]
 
 
 class _Section(Record):
@@ -46,16 +71,27 @@ class FarmSettings(_Section):
 
 class ProviderSettings(_Section):
     api: str = "openai"
-    base_url: str
-    api_key_env: str | None = None
-    api_key_header: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9-]+$")] | None = None
+    base_url: str = ""
+    function: str = ""
+    """As "module:name", in place of `base_url`, for an API that calls Python."""
+    version: Annotated[str, StringConstraints(min_length=1, max_length=256)] | None = None
+    """Stands for an application's code, which the farm cannot see. Change it whenever that changes."""
+    api_key_env: Variable | None = None
+    api_key_header: Header | None = None
     """Sends the bare key in this header in place of the API's usual one; Azure wants "api-key"."""
+    headers_env: dict[Header, Variable] = {}
+    """More headers, each with the variable that holds its value."""
     api_version: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]+$")] | None = None
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
     structured_output: bool | None = None
     """Unset: ask for it, and stop asking if the server refuses."""
     alternating_roles: bool | None = None
     """Whether user and assistant must take turns. Unset: not until the server says so."""
+    later_system_messages: bool | None = None
+    """Whether the server keeps every system message. Unset: only OpenAI's and Azure's are trusted to."""
+    prompt_cache: bool | None = None
+    """Whether to mark shared instructions for caching. Unset: where the model is known to take a mark."""
+    batch_poll_seconds: Positive = 30
     requests_per_minute: Positive | None = None
     tokens_per_minute: Positive | None = None
     output_tokens_per_minute: Positive | None = None
@@ -65,7 +101,43 @@ class ProviderSettings(_Section):
 
     @property
     def traits(self) -> Traits:
-        return traits_of(self.api)
+        traits = traits_of(self.api)
+        if traits.token_limit_counts == "larger" and (
+            is_azure(self.base_url) or self.api_key_header == "api-key"
+        ):
+            return traits.model_copy(update={"token_limit_counts": "sum"})
+        return traits
+
+    @property
+    def address(self) -> str:
+        return f"python:{self.function}" if self.function else self.base_url
+
+    @model_validator(mode="after")
+    def _has_an_address(self) -> Self:
+        examples = {"base_url": "https://api.openai.com/v1", "function": "app:reply"}
+        for key, example in examples.items():
+            if key == self.traits.address_key and not getattr(self, key):
+                raise ValueError(f'needs {key}, as in {key} = "{example}"')
+            if key != self.traits.address_key and getattr(self, key):
+                raise ValueError(
+                    f'api = "{self.api}" takes {self.traits.address_key}, not {key}; remove {key}'
+                )
+        return self
+
+    @field_validator("function")
+    @classmethod
+    def _names_a_function(cls, function: str) -> str:
+        module, _, name = function.partition(":")
+        if module.endswith(".py") or not all(map(str.isidentifier, f"{module}.{name}".split("."))):
+            raise ValueError('must be a module and a function, as in "app:reply" for reply in app.py')
+        return function
+
+    @field_validator("headers_env")
+    @classmethod
+    def _leaves_the_message_whole(cls, headers: dict[str, str]) -> dict[str, str]:
+        if taken := [name for name in headers if name.lower() in _FRAMING_HEADERS]:
+            raise ValueError(f'"{taken[0]}" is set by evalfarm; remove it')
+        return headers
 
     @field_validator("api")
     @classmethod
@@ -87,25 +159,24 @@ class ProviderSettings(_Section):
             raise ValueError("must not hold a password, since runs record it; use api_key_env")
         return base_url
 
-    @field_validator("api_key_env")
-    @classmethod
-    def _names_a_variable(cls, name: str | None) -> str | None:
-        if name is not None and (not name.isascii() or not name.isidentifier() or _RANDOM_WORD.search(name)):
-            raise ValueError(
-                'must be the name of a variable, as in "OPENAI_API_KEY": no $, and not the key itself'
-            )
-        return name
-
 
 class RoleSettings(_Section):
     provider: str
     model: Annotated[str, StringConstraints(max_length=256)] = ""
+    served_as: list[ModelName] = []
+    """Names in the provider's replies that count as this one model."""
     max_tokens: Annotated[int, Field(ge=1)] | None = None
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     options: dict[str, Any] = {}
     timeout: Positive = 300
     input_price_per_million: Price | None = None
     output_price_per_million: Price | None = None
+    cached_input_price_per_million: Price | None = None
+    cache_write_price_per_million: Price | None = None
+
+    @property
+    def model_name(self) -> str:
+        return self.model or "application"
 
     @field_validator("options")
     @classmethod
@@ -129,6 +200,8 @@ class RunSettings(_Section):
     """How long a pool may be down, or the fleet without workers, before a run pauses."""
     stall_seconds: Positive = 900
     """How long a run may go without progress for any other reason."""
+    reuse_hours: Positive = 24
+    """How old a result may be for `--reuse` to take it."""
 
 
 class GateSettings(_Section):
@@ -144,25 +217,50 @@ class Settings(_Section):
     learner: RoleSettings | None = None
     maintainer: RoleSettings | None = None
     proposer: RoleSettings | None = None
+    models: dict[Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,100}$")], RoleSettings] = {}
+    """The models that a revision may name, in place of [actor]."""
     run: RunSettings = RunSettings()
     gate: GateSettings = GateSettings()
+    _folder: Path = PrivateAttr(default=Path())
 
     @model_validator(mode="after")
-    def _roles_can_be_served(self) -> Self:
-        for role in ROLES:
-            if (section := self.section(role)) is None:
-                continue
+    def _models_can_be_served(self) -> Self:
+        for title, role, section in self.sections():
             provider = self.providers.get(section.provider)
             if provider is None:
                 hint = did_you_mean(section.provider, self.providers) or " Add that section."
-                raise ValueError(f"[{role}] names a provider with no [providers.{section.provider}].{hint}")
+                raise ValueError(f"[{title}] names a provider with no [providers.{section.provider}].{hint}")
             if provider.traits.application and role != "actor":
                 raise ValueError(
-                    f'[{role}] cannot use api = "{provider.api}": only the actor may be an application'
+                    f'[{title}] cannot use api = "{provider.api}": only the actor may be an application'
                 )
             if not provider.traits.application and not section.model:
-                raise ValueError(f'[{role}] needs a model, as in model = "the-name-at-your-provider"')
+                raise ValueError(f'[{title}] needs a model, as in model = "the-name-at-your-provider"')
         return self
+
+    @property
+    def folder(self) -> Path:
+        """Where the settings file lies. Modules and files that it names are found from there."""
+        return self._folder
+
+    def in_folder(self, folder: Path) -> Self:
+        located = self.model_copy()
+        located._folder = folder
+        return located
+
+    def sections(self) -> Iterator[tuple[str, Role, RoleSettings]]:
+        """Each section that describes a model, with its title and the role that it plays."""
+        for role in ROLES:
+            if section := self.section(role):
+                yield role, role, section
+        for name, section in self.models.items():
+            yield f"models.{name}", "actor", section
+
+    def section_of(self, model: Model, role: Role) -> RoleSettings | None:
+        """The section that describes a run's frozen model today, if any. The role's own comes first."""
+        sections = (self.section(role), *self.models.values(), *map(self.section, ROLES))
+        wanted = model.provider, model.name
+        return next((each for each in sections if each and (each.provider, each.model_name) == wanted), None)
 
     def section(self, role: Role) -> RoleSettings | None:
         section: RoleSettings | None = getattr(self, role)
@@ -177,23 +275,41 @@ class Settings(_Section):
                 "Add one, or start from the settings that `evalfarm init` writes.",
                 code="bad_settings",
             )
+        return self.freeze(section, role)
+
+    def named_model(self, name: str) -> Model:
+        """The actor that [models.NAME] describes. Raises `BadInput` if there is no such section."""
+        if name not in self.models:
+            known = f" The farm has: {', '.join(self.models)}." if self.models else ""
+            raise BadInput(
+                f"The farm's settings have no [models.{name[:100]}].{known}"
+                f"{did_you_mean(name, self.models) or ' Add that section, with the keys of [actor].'}"
+            )
+        return self.freeze(self.models[name], "actor", title=f"models.{name}")
+
+    def freeze(self, section: RoleSettings, role: Role, title: str = "") -> Model:
+        """The model that a section describes. Its provider must be one of these settings'."""
         if section.model == PLACEHOLDER_MODEL:
             raise BadInput(
-                f'[{role}] in evalfarm.toml still says model = "{PLACEHOLDER_MODEL}". '
+                f'[{title or role}] in evalfarm.toml still says model = "{PLACEHOLDER_MODEL}". '
                 "Name a model that your provider serves.",
                 code="bad_settings",
             )
         provider = self.providers[section.provider]
+        traits = provider.traits
         return Model(
             provider=section.provider,
             api=provider.api,
-            base_url=provider.base_url,
-            name=section.model or "application",
-            max_tokens=section.max_tokens or provider.traits.default_max_tokens,
+            base_url=provider.address,
+            name=section.model_name,
+            max_tokens=section.max_tokens or traits.default_max_tokens,
+            default_cap=section.max_tokens is None and traits.default_max_tokens is not None,
             temperature=section.temperature,
             options=section.options,
             prompt=PROMPTS.get(role, ""),
-            traits=None if provider.traits == BUILT_IN.get(provider.api) else provider.traits,
+            served_as=tuple(section.served_as),
+            version=provider.version,
+            traits=None if traits == BUILT_IN.get(provider.api) else traits,
         )
 
     def pool_of(self, model: Model) -> str:

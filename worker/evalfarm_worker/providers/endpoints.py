@@ -36,7 +36,10 @@ _scrubber = lru_cache(maxsize=64)(Scrubber)
 
 def endpoint_of(model: Model, role: Role, settings: Settings) -> Endpoint:
     """A run names the address and the settings name the key; a key goes only where the settings send it."""
-    section, provider = settings.section(role), settings.providers.get(model.provider)
+    section, provider = (
+        settings.section_of(model, role) or settings.section(role),
+        settings.providers.get(model.provider),
+    )
     timeout = section.timeout if section else _DEFAULT_TIMEOUT
     if provider is None or _origin(provider.base_url) != _origin(model.base_url):
         unset = ProviderSettings.model_construct(api=model.api, base_url=model.base_url)
