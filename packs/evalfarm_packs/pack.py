@@ -17,6 +17,7 @@ from evalfarm_core.io.text import MIB, size
 from evalfarm_core.io.validation_errors import LONE_SURROGATE, Problems
 from evalfarm_core.model.cases import SPLITS, Case, Split
 from evalfarm_core.records import Digest, canonical_json, canonical_value
+from evalfarm_packs.images import Images
 
 MAX_CASES = 1_000_000
 MAX_CASE_BYTES = MIB
@@ -62,10 +63,15 @@ class Pack:
     """
 
     def __init__(
-        self, spool: Spool, order: dict[Split, array[int]], families: dict[Split, int], digest: Digest
+        self,
+        spool: Spool,
+        order: dict[Split, array[int]],
+        families: dict[Split, int],
+        digest: Digest,
+        images: Images,
     ) -> None:
         self._spool, self._order, self._families = spool, order, families
-        self.digest = digest
+        self.digest, self.images = digest, images
 
     def __enter__(self) -> Self:
         return self
@@ -105,8 +111,8 @@ def _chosen(split: Split | None) -> tuple[Split, ...]:
 class PackBuilder:
     """Takes cases one at a time, and keeps the rules that hold between them."""
 
-    def __init__(self, name: str, problems: Problems) -> None:
-        self._name, self._problems = name, problems
+    def __init__(self, name: str, problems: Problems, images: Images | None = None) -> None:
+        self._name, self._problems, self._images = name, problems, images or Images()
         self._spool = Spool()
         self._numbers: dict[str, int] = {}
         self._hashes = bytearray()
@@ -161,7 +167,7 @@ class PackBuilder:
             hasher.update(self._hashes[32 * number : 32 * (number + 1)])
         family_splits = [self._splits[number] for number in self._first_of_family.values()]
         families = {split: family_splits.count(split) for split in SPLITS}
-        return Pack(self._spool, order, families, "sha256:" + hasher.hexdigest())
+        return Pack(self._spool, order, families, "sha256:" + hasher.hexdigest(), self._images)
 
 
 def _case_hash(value: dict[str, Any], line: bytes) -> bytes:
@@ -180,8 +186,8 @@ def _has_surrogate(value: object) -> bool:
     return isinstance(items, Iterable) and any(map(_has_surrogate, items))
 
 
-def pack_of(cases: Iterable[Case]) -> Pack:
-    builder = PackBuilder("The pack", Problems())
+def pack_of(cases: Iterable[Case], images: Images | None = None) -> Pack:
+    builder = PackBuilder("The pack", Problems(), images)
     for number, case in enumerate(cases, start=1):
         builder.add(case, f"case {number}")
     return builder.finish()

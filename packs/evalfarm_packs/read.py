@@ -10,10 +10,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from evalfarm_core.errors import BadInput
 from evalfarm_core.io.validation_errors import Problems, explain
 from evalfarm_core.model.cases import Case
 from evalfarm_packs.formats import Row, read_rows
 from evalfarm_packs.formats.sheets import HEADER_NAMES, SheetCase, sheet_cases
+from evalfarm_packs.images import Images
 from evalfarm_packs.normalise import normalised
 from evalfarm_packs.pack import Pack, PackBuilder
 
@@ -26,12 +28,16 @@ _BETTER_ADVICE = {
 }
 
 
-def read_pack(path: Path, *, name: str | None = None) -> Pack:
-    """Raises BadInput with all the problems at once. `name` is what messages call the file."""
+def read_pack(path: Path, *, name: str | None = None, images: Images | None = None) -> Pack:
+    """Raises BadInput with all the problems at once. `name` is what messages call the file.
+
+    Images are read from beside the file, unless `images` says where to find them.
+    """
     name, problems = name or str(path), Problems()
-    builder = PackBuilder(name, problems)
+    images = images or Images(path.parent)
+    builder = PackBuilder(name, problems, images)
     for row in case_rows(path, name, problems):
-        if case := case_of(row, problems):
+        if case := case_of(row, problems, images):
             builder.add(case, row.place)
     return builder.finish()
 
@@ -56,10 +62,10 @@ def _is_foreign(values: dict[str, Any]) -> bool:
     return not marks.isdisjoint(values) and "rubric" not in values and "family" not in values
 
 
-def case_of(row: Row, problems: Problems) -> Case | None:
+def case_of(row: Row, problems: Problems, images: Images | None = None) -> Case | None:
     """The row's case; or None, with what is wrong added to `problems`."""
     try:
-        return validated(row.values)
+        return validated(row.values, images)
     except CaseProblems as error:
         for problem in error.args:
             problems.add(*_placed(row, problem))
@@ -70,7 +76,17 @@ class CaseProblems(Exception):
     """Carries a line for each problem of one case."""
 
 
-def validated(values: dict[str, Any]) -> Case:
+def validated(values: dict[str, Any], images: Images | None = None) -> Case:
+    images = images or Images()
+    try:
+        case = _parsed(images.resolved(values))
+        images.require_known(case)
+    except BadInput as error:
+        raise CaseProblems(error.message) from None
+    return case
+
+
+def _parsed(values: dict[str, Any]) -> Case:
     try:
         case = Case.model_validate(values)
     except ValidationError:
@@ -78,7 +94,7 @@ def validated(values: dict[str, Any]) -> Case:
             case = Case.model_validate(normalised(values))
         except ValidationError as error:
             raise CaseProblems(*(_advised(line) for line in explain(error, Case))) from None
-    if not case.messages[-1].content.strip():
+    if not case.messages[-1].content.strip() and not case.messages[-1].images:
         raise CaseProblems("messages: the last message is blank. Give the actor something to reply to.")
     return case
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from evalfarm_core.io.validation_errors import Problems
 from evalfarm_core.model.cases import SPLITS, Split
 from evalfarm_packs.duplicates import survey
+from evalfarm_packs.images import Images
 from evalfarm_packs.pack import Pack, PackBuilder, pack_of
 from evalfarm_packs.read import case_of, case_rows
 
@@ -28,14 +29,14 @@ class SplitResult:
 
 def split_file(path: Path, *, seed: int, shares: Shares = EVEN_SHARES, keep: bool = False) -> SplitResult:
     """The file's cases need no split yet. With `keep`, a family that has one stays in it."""
-    problems = Problems()
-    builder = PackBuilder(str(path), problems)
+    problems, images = Problems(), Images(path.parent)
+    builder = PackBuilder(str(path), problems, images)
     before: dict[str, Split] = {}
     for row in case_rows(path, str(path), problems):
         given = row.values.get("split") not in (None, "")
         if not given:
             row.values["split"] = "train"
-        if not (case := case_of(row, problems)):
+        if not (case := case_of(row, problems, images)):
             continue
         if given and before.setdefault(case.family, case.split) != case.split:
             if keep:
@@ -50,7 +51,7 @@ def split_file(path: Path, *, seed: int, shares: Shares = EVEN_SHARES, keep: boo
 
 def assign_splits(unsplit: Pack, *, seed: int, shares: Shares, fixed: Mapping[str, Split]) -> Pack:
     """`unsplit` has every case in train. Families that are copies of one another go together."""
-    counts_as = survey(unsplit.cases()).merged["train"]
+    counts_as = survey(unsplit.cases(), unsplit.images).merged["train"]
     groups = {counts_as.get(case.family, case.family) for case in unsplit.cases()}
     chosen = {counts_as.get(family, family): split for family, split in fixed.items()}
     sizes = Counter(chosen.values())
@@ -59,12 +60,13 @@ def assign_splits(unsplit: Pack, *, seed: int, shares: Shares, fixed: Mapping[st
     for group in sorted(groups - chosen.keys(), key=lambda group: _draw(seed, group)):
         chosen[group] = min(open_splits, key=lambda split: (2 * sizes[split] + 1) / shares[split])
         sizes[chosen[group]] += 1
-    return pack_of(
+    assigned = (
         case.model_copy(
             update={"split": fixed.get(case.family) or chosen[counts_as.get(case.family, case.family)]}
         )
         for case in unsplit.cases_as_given()
     )
+    return pack_of(assigned, unsplit.images)
 
 
 def _draw(seed: int, family: str) -> bytes:

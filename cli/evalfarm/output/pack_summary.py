@@ -39,7 +39,7 @@ def summarise(pack: Pack) -> dict[str, Any]:
     """The document of `pack check`. Raises BadInput if two splits share a task."""
     paths = Counter(dict.fromkeys(_PATHS, 0))
     families: set[str] = set()
-    found = survey(_noting(pack.cases(), paths, families))
+    found = survey(_noting(pack.cases(), paths, families), pack.images)
     splits = {
         split: {
             "cases": pack.count(split),

@@ -2,6 +2,7 @@
 
 `words` reduces text to what a light edit leaves alone, `outlines` hashes a case, `boilerplate` finds
 what a pack repeats, `sketches` summarises the rest, and `matching` looks for near neighbours.
+`images` tells apart cases whose text is the same and whose pictures are not.
 The first four, with `people`, `given_names` and `lexicon`, are the recipe of the format "prints/1".
 Fingerprints are kept for ever and cannot be made again,
 so a change to the recipe needs a new format beside this one.

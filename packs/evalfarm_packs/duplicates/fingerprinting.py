@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Iterable, Iterator
+from functools import cache
 from tempfile import SpooledTemporaryFile
 from typing import IO, NamedTuple
 
@@ -12,10 +13,12 @@ from numpy.typing import NDArray
 
 from evalfarm_core.model.cases import SPLITS, Case, Split
 from evalfarm_packs.duplicates.boilerplate import Boilerplate
+from evalfarm_packs.duplicates.images import IMAGE, perceptual_hash
 from evalfarm_packs.duplicates.outlines import Outline, outline
 from evalfarm_packs.duplicates.passages import Passages
 from evalfarm_packs.duplicates.prints import KEY, Table
 from evalfarm_packs.duplicates.sketches import SKETCH, sketch
+from evalfarm_packs.images import Images
 
 _BATCH_WORDS = 100_000
 _SPOOL_IN_MEMORY = 8 << 20
@@ -29,10 +32,10 @@ class Fingerprinted(NamedTuple):
     table: Table
 
 
-def fingerprint(cases: Iterable[Case]) -> dict[Split, Fingerprinted]:
+def fingerprint(cases: Iterable[Case], images: Images) -> dict[Split, Fingerprinted]:
     # Boilerplate is known only at the end of the pack, so hashed words wait in a file until then.
     with SpooledTemporaryFile(_SPOOL_IN_MEMORY) as spool:
-        reader = _Reader(spool)
+        reader = _Reader(spool, images)
         for case in cases:
             reader.add(case)
         table = reader.table()
@@ -47,12 +50,14 @@ def fingerprint(cases: Iterable[Case]) -> dict[Split, Fingerprinted]:
 
 
 class _Reader:
-    def __init__(self, spool: IO[bytes]) -> None:
+    def __init__(self, spool: IO[bytes], images: Images) -> None:
         self.ids: list[str] = []
         self.families: list[str] = []
         self.members: dict[Split, array[int]] = {split: array("q") for split in SPLITS}
         self._spool = spool
         self._spooled = 0
+        self._hash_of = cache(lambda digest: perceptual_hash(images.get(digest)))
+        self._images: list[tuple[int, NDArray[np.uint64]]] = []
         self._waiting: list[Outline] = []
         self._waiting_words = 0
         self._gists = array("Q")
@@ -61,6 +66,7 @@ class _Reader:
 
     def add(self, case: Case) -> None:
         self.members[case.split].append(len(self.ids))
+        self._images += [(len(self.ids), self._hash_of(image.digest)) for image in case.images]
         self.ids.append(case.id)
         self.families.append(case.family)
         self._waiting.append(outline(case))
@@ -77,7 +83,8 @@ class _Reader:
         )
         boilerplate = Boilerplate(self._batches, families, np.unique(self._gists, return_inverse=True)[1])
         sketches = [sketch(batch, view) for batch in self._batches() for view in boilerplate.views(batch)]
-        return Table(*map(np.concatenate, (self._keys, self._trimmed, [np.empty(0, SKETCH), *sketches])))
+        parts = self._keys, self._trimmed, [np.empty(0, SKETCH), *sketches], [np.array(self._images, IMAGE)]
+        return Table(*map(np.concatenate, parts))
 
     def _flush(self) -> None:
         outlines, first = self._waiting, len(self._gists)

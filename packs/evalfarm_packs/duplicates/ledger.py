@@ -1,4 +1,4 @@
-"""Holding new cases against those that a project has already run."""
+"""Compares new cases with those that a project has already run."""
 
 from __future__ import annotations
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalfarm_packs.duplicates.arrays import Flags, Indices
+from evalfarm_packs.duplicates.images import look_alike
 from evalfarm_packs.duplicates.prints import Table
 from evalfarm_packs.duplicates.sketches import LEARNER_BYTES, SHORT, TEXT_BYTES
 
@@ -31,8 +33,32 @@ def matches(asked: Table, among: Table, count: int, groups: Indices | None = Non
     """For each of the `count` cases asked about, the number of a match, or NONE.
 
     With `groups`, the two tables are one, and cases of the same group are passed over.
+    Cases with the same text are different tasks only if both have images, and those really differ.
     """
     found = np.full(count, NONE, dtype=np.int64)
+    if not len(asked.images) or not len(among.images):
+        _match_texts(asked, among, found, groups)
+        return found
+    _match_texts(_without_images(asked), among, found, groups)
+    _match_texts(asked, _without_images(among), found, groups)
+    # Many cases may ask the same question of different pictures, so the pictures are compared first.
+    alike: defaultdict[bytes, list[int]] = defaultdict(list)
+    for case, others in look_alike(asked.images, among.images):
+        if found[case] == NONE and (
+            len(others) if groups is None else (groups[others] != groups[case]).any()
+        ):
+            alike[others.tobytes()].append(case)
+    for packed, cases in alike.items():
+        _match_texts(asked.only(np.array(cases)), among.only(np.frombuffer(packed, np.int64)), found, groups)
+    return found
+
+
+def _without_images(table: Table) -> Table:
+    return table.only(np.setdiff1d(table.keys["case"], table.images["case"]).astype(np.int64))
+
+
+def _match_texts(asked: Table, among: Table, found: Indices, groups: Indices | None) -> None:
+    """Fills in `found` for the cases that have no match yet."""
 
     def open_pairs(cases: NDArray[Any], others: NDArray[Any]) -> Flags:
         unmatched: Flags = found[cases] == NONE
@@ -51,7 +77,6 @@ def matches(asked: Table, among: Table, count: int, groups: Indices | None = Non
             near = open_pairs(cases, others)
             near[near] = _near(ours[left[near]], theirs[right[near]])
             _record(found, cases, others, near)
-    return found
 
 
 def _record(found: Indices, cases: NDArray[Any], others: NDArray[Any], chosen: Flags) -> None:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from evalfarm_core.errors import Damaged
 from evalfarm_core.records import Stored
 from evalfarm_packs.duplicates.arrays import Indices
+from evalfarm_packs.duplicates.images import IMAGE
 from evalfarm_packs.duplicates.sketches import SKETCH
 
 KEY = np.dtype([("case", "<u4"), ("hash", "<u8")])
@@ -20,7 +21,7 @@ KEY = np.dtype([("case", "<u4"), ("hash", "<u8")])
 class Prints(Stored):
     """Fingerprints of some cases. They can confirm a guess at a case's text, but do not hold it.
 
-    The last three fields are base64 of packed rows, each starting with its case's place in `ids`.
+    The last four fields are base64 of packed rows, each starting with its case's place in `ids`.
     """
 
     format: Literal["prints/1"] = "prints/1"
@@ -30,6 +31,7 @@ class Prints(Stored):
     keys: str
     trimmed: str
     sketches: str
+    images: str = ""
 
 
 class Table(NamedTuple):
@@ -38,14 +40,17 @@ class Table(NamedTuple):
     keys: NDArray[np.void]
     trimmed: NDArray[np.void]
     sketches: NDArray[np.void]
+    images: NDArray[np.void]
 
     @classmethod
     def of(cls, batches: Sequence[Prints]) -> Table:
         """The cases of all the batches, numbered in order."""
-        parts: list[list[NDArray[np.void]]] = [[np.empty(0, dtype)] for dtype in (KEY, KEY, SKETCH)]
+        parts: list[list[NDArray[np.void]]] = [[np.empty(0, dtype)] for dtype in (KEY, KEY, SKETCH, IMAGE)]
         first = 0
         for prints in batches:
-            for part, text in zip(parts, (prints.keys, prints.trimmed, prints.sketches), strict=True):
+            for part, text in zip(
+                parts, (prints.keys, prints.trimmed, prints.sketches, prints.images), strict=True
+            ):
                 rows = _unpacked(text, part[0].dtype, prints)
                 rows["case"] += first
                 part.append(rows)
@@ -64,6 +69,15 @@ class Table(NamedTuple):
             parts.append(part)
         return Table(*parts)
 
+    def only(self, cases: Indices) -> Table:
+        """The rows of these cases, of a sorted table. The cases keep their numbers."""
+        parts = []
+        for rows in self:
+            starts, ends = (np.searchsorted(rows["case"], cases, side) for side in ("left", "right"))
+            counts = ends - starts
+            parts.append(rows[np.repeat(ends - np.cumsum(counts), counts) + np.arange(counts.sum())])
+        return Table(*parts)
+
     def stored(self, first: int, ids: Sequence[str], families: Sequence[str]) -> Prints:
         """The cases from number `first` on, of a sorted table."""
         texts = []
@@ -72,8 +86,15 @@ class Table(NamedTuple):
             part = rows[start:end].copy()
             part["case"] -= first
             texts.append(b64encode(part.tobytes()).decode())
-        keys, trimmed, sketches = texts
-        return Prints(ids=tuple(ids), families=tuple(families), keys=keys, trimmed=trimmed, sketches=sketches)
+        keys, trimmed, sketches, images = texts
+        return Prints(
+            ids=tuple(ids),
+            families=tuple(families),
+            keys=keys,
+            trimmed=trimmed,
+            sketches=sketches,
+            images=images,
+        )
 
 
 def _unpacked(text: str, dtype: np.dtype[np.void], prints: Prints) -> NDArray[np.void]:

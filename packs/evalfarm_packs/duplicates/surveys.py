@@ -1,4 +1,4 @@
-"""Holding a pack's cases against one another."""
+"""Compares a pack's cases with one another."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from evalfarm_core.model.cases import SPLITS, Case, Split
 from evalfarm_packs.duplicates.fingerprinting import Fingerprinted, fingerprint
 from evalfarm_packs.duplicates.matching import NONE, matches
 from evalfarm_packs.duplicates.prints import Prints
+from evalfarm_packs.images import Images
 
 _CASES_IN_PRINTS = 2000
 _MOST_NAMED = 50
@@ -33,13 +34,13 @@ class Survey:
             yield table.stored(first, ids[part], families[part])
 
 
-def survey(cases: Iterable[Case]) -> Survey:
+def survey(cases: Iterable[Case], images: Images | None = None) -> Survey:
     """Read the cases once. Raise BadInput if two splits share a task.
 
     One shared task is enough to join two families, directly or through others. Under any laxer rule,
     a winning case could be copied into many families, padded with ties, and win in each.
     """
-    splits = fingerprint(cases)
+    splits = fingerprint(cases, images or Images())
     _refuse_shared_tasks(splits)
     merged, warnings = {}, []
     for split, fingerprinted in splits.items():
@@ -76,7 +77,7 @@ def _refuse_shared_tasks(splits: dict[Split, Fingerprinted]) -> None:
         raise BadInput(
             f"{count} the same task as a case in another split: {'; '.join(named)}{more}. "
             "Drop one case of each pair, or move its family to the other's split. "
-            "Changing numbers, names or a few words does not make a new task."
+            "Changing numbers, names or a few words, or adding an image, does not make a new task."
         )
 
 
