@@ -14,6 +14,7 @@ import click
 
 from evalfarm.embedded.reach import remember
 from evalfarm.output.result import Output, json_option, show, show_error
+from evalfarm.repeated_flags import refuse_repeats
 from evalfarm_core.errors import BadInput, EvalfarmError, did_you_mean
 
 # Section -> command -> (module, summary). The summaries are here so that --help imports no command.
@@ -69,6 +70,10 @@ class _LazyGroup(click.Group):
         module = importlib.import_module(f"evalfarm.commands.{_MODULES[cmd_name]}")
         command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        refuse_repeats(ctx, args)
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

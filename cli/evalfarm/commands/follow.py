@@ -43,11 +43,11 @@ def experiment(
             run = submitting.submit(farm.gate, kind, cases, **request)
             if _is_to_be_resumed(farm, run):
                 run = submitting.control(farm.gate, run.id, "resume", {})
-            if detach:
-                _say(f"Follow it with: evalfarm runs {'resume' if farm.local else 'watch'} {run.id}")
-            else:
+            if not detach:
                 run = follow(farm, run)
-    return report(run, files, exit_code=0 if detach and run.status == "running" else None)
+            elif run.status == "running":
+                _say(f"Follow it with: evalfarm runs {'resume' if farm.local else 'watch'} {run.id}")
+    return report(run, files, exit_code=0 if detach else None)
 
 
 def _is_to_be_resumed(farm: Reached, run: RunDocument) -> bool:
