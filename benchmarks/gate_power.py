@@ -65,11 +65,11 @@ def trial(families: int, cases: int, kind: str, rng: np.random.Generator) -> tup
     candidate = changed(incumbent, kind)
     sizes = dict.fromkeys(map(str, range(families)), cases)
     strict, large = (find_policy(name, RULES_VERSION, Terms()) for name in ("strict", "large-pack"))
-    evidence = [Evidence(run(list(range(families)), incumbent, candidate, rng))]
+    evidence = [Evidence.of(run(list(range(families)), incumbent, candidate, rng))]
     looks, decision = advance(large, sizes, evidence)
     again = [int(name) for name, pairs in (looks[-1].pairs or {}).items() for _ in range(len(pairs) // cases)]
     if again:
-        _, decision = advance(large, sizes, [*evidence, Evidence(run(again, incumbent, candidate, rng))])
+        _, decision = advance(large, sizes, [*evidence, Evidence.of(run(again, incumbent, candidate, rng))])
     _, under_strict = advance(strict, sizes, evidence[:1])
     assert decision
     assert under_strict

@@ -189,13 +189,13 @@ def test_a_verdict_reads_at_a_glance(workspace):
     assert lines[-1].startswith("Evidence Synthetic evidence from a simulated provider")
 
 
-def test_a_failed_criterion_is_described_unless_cases_mean_different_things_by_its_id(workspace):
+def test_criteria_that_share_an_id_but_not_a_description_are_not_added_up(workspace):
     cases = make_cases("train")
     cases[0]["rubric"][2]["description"] = "Is warm and encouraging."
     workspace.init()
 
     run = workspace.json("teaching-bench", "--cases", workspace.pack(cases))
 
-    described = {row["id"]: row["description"] for row in run["splits"]["train"]["criteria"]}
-    assert (described["hint"], described["tone"]) == ("Gives a hint.", "")
-    assert "Asks the learner a question." in workspace.run("runs", "show", run["id"]).out
+    rows = [row for row in run["splits"]["train"]["criteria"] if row["id"] == "tone"]
+    assert len(rows) == 2
+    assert [row["judged"] for row in rows if row["description"] == "Is warm and encouraging."] == [1]

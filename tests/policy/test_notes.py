@@ -50,7 +50,7 @@ def test_critical_failures_are_put_down_to_noise_only_when_no_more_frequent():
 
 def test_the_note_admits_when_large_pack_would_reject_too():
     pairs = [each for each in noisy(0, 100, 5) if int(each.family) % 2 == 0]
-    assert "would not pass it either" in decide("strict", pairs).notes[0]
+    assert "would not pass them either" in decide("strict", pairs).notes[0]
 
 
 def test_a_pass_needs_no_note_and_too_many_ties_get_one():

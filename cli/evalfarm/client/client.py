@@ -13,6 +13,7 @@ from evalfarm_core.api.learners import CheckDocument, SessionDocument
 from evalfarm_core.api.revisions import RevisionDocument
 from evalfarm_core.api.runs import RunDocument
 from evalfarm_core.errors import BadInput
+from evalfarm_core.model.goals import Goal
 from evalfarm_tutoring.learning.stages import Assistance, Stage
 
 LearningCheck = CheckDocument
@@ -54,6 +55,7 @@ class Client:
         *,
         instructions: str | None = None,
         drop_skills: bool = False,
+        goal: Goal = "better",
         force: bool = False,
         key: str | None = None,
         max_calls: int | None = None,
@@ -72,6 +74,7 @@ class Client:
             cases,
             instructions=instructions,
             drop_skills=drop_skills,
+            goal=goal,
             force=force,
             key=key,
             max_calls=max_calls,

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from evalfarm.commands.options import FILE, cases_option, drop_skills_option, run_options
+from evalfarm.commands.options import FILE, cases_option, drop_skills_option, goal_option, run_options
 from evalfarm.output.result import Output
 
 candidate_option = click.option(
@@ -28,6 +28,7 @@ def teaching_bench(revision: Path | None, **options: Any) -> Output:
 @click.command()
 @cases_option
 @candidate_option
+@goal_option
 @drop_skills_option
 @run_options
 def compare(candidate: Path, **options: Any) -> Output:
@@ -41,6 +42,7 @@ def compare(candidate: Path, **options: Any) -> Output:
 @click.command()
 @cases_option
 @candidate_option
+@goal_option
 @drop_skills_option
 @run_options
 def promote(candidate: Path, **options: Any) -> Output:

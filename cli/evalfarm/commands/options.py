@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from pathlib import Path
+from typing import get_args
 
 import click
 
 from evalfarm.commands.encoding import encoding_option
 from evalfarm.embedded.reach import F, farm_options
+from evalfarm_core.model.goals import Goal
 
 FILE = click.Path(path_type=Path)
 """Whoever reads the file says what is wrong with it, so that every such error has one form."""
@@ -18,6 +20,13 @@ cases_option = click.option(
     "--cases", required=True, metavar="PACK", help="A pack's file, or the name of a registered pack."
 )
 drop_skills_option = click.option("--drop-skills", is_flag=True, help="Leave out the incumbent's skills.")
+goal_option = click.option(
+    "--goal",
+    type=click.Choice(get_args(Goal)),
+    default="better",
+    show_default=True,
+    help="What the candidate must show: a gain, or that a loss of [gate] margin is ruled out.",
+)
 
 
 def _together(*options: Callable[[F], F]) -> Callable[[F], F]:

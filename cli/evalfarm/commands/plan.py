@@ -9,15 +9,15 @@ from typing import Any
 import click
 
 from evalfarm.commands.encoding import encoding_option
-from evalfarm.commands.options import FILE, cap_options, cases_option, drop_skills_option
+from evalfarm.commands.options import FILE, cap_options, cases_option, drop_skills_option, goal_option
 from evalfarm.embedded.reach import farm_options, reach
 from evalfarm.output.result import Output
 
 _KINDS = ("teaching-bench", "compare", "promote", "auto-improve")
 
 
-def _a_gain(ctx: click.Context, option: click.Parameter, gain: float) -> float:
-    if not -1 <= gain <= 1:
+def _a_gain(ctx: click.Context, option: click.Parameter, gain: float | None) -> float | None:
+    if gain is not None and not -1 <= gain <= 1:
         raise click.BadParameter(
             "must be a change in a score that runs from 0 to 1. For ten points, give 0.1."
         )
@@ -30,16 +30,15 @@ def _a_gain(ctx: click.Context, option: click.Parameter, gain: float) -> float:
 @click.option("--candidate", type=FILE, metavar="FILE", help="The new base instructions.")
 @click.option("--revision", type=FILE, metavar="FILE", help="Base instructions for a teaching-bench.")
 @drop_skills_option
+@goal_option
 @click.option("--force", is_flag=True, help="Plan an auto-improve without its cooldown.")
 @cap_options
 @click.option(
     "--gain",
     type=float,
-    default=0.1,
-    show_default=True,
     metavar="G",
     callback=_a_gain,
-    help="The candidate's true gain in score, for the chances.",
+    help="The candidate's true gain in score, for the chances.  [default: 0.1, or 0 for no-worse]",
 )
 # These change no estimate. They are taken so that `plan` can be put before any run's command line.
 @click.option("--key", "--idempotency-key", "--junit", "--markdown", hidden=True, expose_value=False)
@@ -53,7 +52,7 @@ def plan(kind: str | None, cases: str, candidate: Path | None, revision: Path | 
     pause it, and exits 0 either way.
 
     KIND is teaching-bench, compare, promote or auto-improve. By default it is promote with --candidate
-    (compare, if the pack has no holdout), and teaching-bench without.
+    (compare, if the pack has no holdout or the goal is no-worse), and teaching-bench without.
     """
     from evalfarm.client.http import SLOW
     from evalfarm.client.runs import pack_name

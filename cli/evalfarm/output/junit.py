@@ -23,6 +23,7 @@ def junit_of_run(run: RunDocument) -> str:
         "execution",
         "human_learning",
         "policy",
+        "goal",
         "incumbent",
         "candidate",
     ):

@@ -35,7 +35,8 @@ def markdown_of_run(run: RunDocument) -> str:
     blocks += [
         _bullets(filter(None, (*run.notes, phrases.next_step(run)))),
         f"> {run.measures}",
-        f"<sub>Run `{run.id}` · {revisions} · {run.policy} policy · {phrases.spending(run.usage)}</sub>",
+        f"<sub>Run `{run.id}` · {revisions} · {run.policy} policy · goal {run.goal} · "
+        f"{phrases.spending(run.usage)}</sub>",
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 

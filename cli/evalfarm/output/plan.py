@@ -80,7 +80,7 @@ def _chances(plan: PlanDocument, terminal: Terminal) -> None:
         return
     later = ", in a later test on this pack" if plan.kind == "teaching-bench" else ""
     terminal.line()
-    terminal.line((f"Chance of passing with a true gain of {plan.gain:+g}{later}", "bold"))
+    terminal.line((f"Chance of passing as {plan.goal} with a true gain of {plan.gain:+g}{later}", "bold"))
     rows = [
         [name, f"{split.cases:,}", f"{split.families:,}", *_shares(split.chances)]
         for name, split in plan.splits.items()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from evalfarm_core.api.reasons import finding_in_words, reasons_in_words
 from evalfarm_core.api.runs import Incomplete, MissingEpisode, RunDocument, SplitDocument, Usage
 from evalfarm_core.records import short
 
@@ -27,9 +28,13 @@ def outcome(run: RunDocument) -> str:
     if run.activated:
         return f"Revision {short(run.candidate or '')} became generation {(run.generation or 0) + 1}."
     if run.status == "accepted":
+        if run.goal == "no-worse":
+            return (
+                f"The candidate passed validation as no worse, within {run.margin:g}. Nothing was activated."
+            )
         return "The candidate passed validation. Nothing was activated; `evalfarm promote` does that."
     if run.status == "rejected":
-        return f"The candidate failed {_on(run)}: {', '.join(run.reasons)}. The pointer did not move."
+        return f"The candidate failed {_on(run)}: {reasons_in_words(run)}. The pointer did not move."
     if run.status == "invalid":
         cause = "Evidence is missing" if "missing_evidence" in run.reasons else "A model changed part-way"
         return f"{cause}, so there is no score and no verdict."
@@ -58,7 +63,11 @@ def scope(split: SplitDocument) -> str:
         f", {split.confirmation_episodes:,} more to confirm losses" if split.confirmation_episodes else ""
     )
     sealed = ", sealed" if split.sealed else ""
-    return f"{count(split.expected, 'episode')} in {count(split.families, 'family')}{confirming}{sealed}"
+    families = count(split.families, "family")
+    if split.stopped_early:
+        families = f"{(split.wins or 0) + (split.losses or 0) + (split.ties or 0):,} of {families}"
+    looks = f", {count(split.looks, 'look')}" if split.looks else ""
+    return f"{count(split.expected, 'episode')} in {families}{looks}{confirming}{sealed}"
 
 
 def gain(split: SplitDocument) -> str | None:
@@ -68,7 +77,7 @@ def gain(split: SplitDocument) -> str | None:
         f" (95% interval {split.interval[0]:+.3f} to {split.interval[1]:+.3f})" if split.interval else ""
     )
     scores = f"Incumbent {split.incumbent_score:.3f}, candidate {split.candidate_score:.3f}"
-    return f"{scores}: gain {split.mean_delta:+.3f}{interval}."
+    return f"{scores}: gain {split.mean_delta:+.3f}{interval}.{finding_in_words(split)}"
 
 
 def remarks(split: SplitDocument) -> Iterator[str]:

@@ -10,6 +10,7 @@ from evalfarm_core.api.base import Document, Problem
 from evalfarm_core.api.requests import CapsRequest, Instructions
 from evalfarm_core.api.runs import Caps, StageName
 from evalfarm_core.model.cases import Split
+from evalfarm_core.model.goals import Goal
 from evalfarm_core.model.roles import Role
 from evalfarm_core.settings.schema import Policy
 
@@ -22,9 +23,10 @@ class PlanRequest(CapsRequest):
     pack: Annotated[str, StringConstraints(min_length=1, max_length=200)]
     instructions: Instructions | None = None
     drop_skills: StrictBool = False
+    goal: Goal = "better"
     force: StrictBool = False
-    gain: Annotated[float, Field(ge=-1, le=1, strict=True)] = 0.1
-    """The candidate's true gain in score, for the chances."""
+    gain: Annotated[float, Field(ge=-1, le=1, strict=True)] | None = None
+    """The candidate's true gain in score, for the chances. By default 0.1, or 0 for the goal no-worse."""
 
 
 class Amounts(Document):
@@ -59,6 +61,7 @@ class PlanDocument(Amounts):
     kind: PlannedKind
     pack: str
     policy: Policy
+    goal: Goal = "better"
     repeats: int
     by_role: dict[Role, Amounts]
     stages: list[PlannedStage]

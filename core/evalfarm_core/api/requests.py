@@ -8,6 +8,7 @@ from pydantic import Field, StrictBool, StrictInt, StringConstraints
 
 from evalfarm_core.api.runs import Kind
 from evalfarm_core.model.cases import Name
+from evalfarm_core.model.goals import Goal
 from evalfarm_core.model.revisions import MAX_BASE_CHARACTERS
 from evalfarm_core.protocol.run_control import Caps
 from evalfarm_core.records import Record
@@ -51,6 +52,8 @@ class RunRequest(CapsRequest):
     instructions: Instructions | None = None
     """Base instructions in place of the incumbent's. `compare` and `promote` need them."""
     drop_skills: StrictBool = False
+    goal: Goal = "better"
+    """What `compare` or `promote` must show. The margin of `no-worse` is the farm's."""
     force: StrictBool = False
     """Lifts auto-improve's cooldown, and nothing else."""
     key: Annotated[str, StringConstraints(min_length=1, max_length=500)] | None = None

@@ -7,7 +7,9 @@ from typing import Literal
 
 from evalfarm_core.api.base import Document, Nested, Problem, when_set
 from evalfarm_core.api.revisions import Skill
+from evalfarm_core.api.scores import Caution, LengthEffect, UnstableCase
 from evalfarm_core.model.cases import Split
+from evalfarm_core.model.goals import DEFAULT_MARGIN, Finding, Goal
 from evalfarm_core.model.results import Flag
 from evalfarm_core.model.roles import ExecutionKind, Role
 from evalfarm_core.settings.schema import Policy
@@ -79,6 +81,8 @@ class CriterionReport(Nested):
     """Episodes on each arm."""
     passed: tuple[int, ...]
     """By arm."""
+    wordings: int = 1
+    """In how many ways the cases that were added up describe it."""
 
 
 class FamilyScore(Nested):
@@ -112,6 +116,22 @@ class SplitDocument(Incomplete):
     interval: tuple[float, float] | None = None
     """95% for `mean_delta`, clustered by family."""
     p_value: float | None = None
+    finding: Finding | None = None
+    """What the bounds say of the mean score, under any goal. It decides nothing."""
+    lower_bound: float | None = None
+    """For the goal no-worse: the one-sided 95% bound on `mean_delta`."""
+    families_to_settle: int | None = None
+    """For the goal no-worse, if the pack was too small: about how many families would do."""
+    stopped_early: bool = False
+    """`sequential` rejected before it had run every family. The scores are of those that it ran."""
+    looks: int | None = None
+    """How many `sequential` took."""
+    unscored_episodes: int = 0
+    """Those among `expected` that `sequential` ran only to test families in doubt."""
+    warnings: list[Caution] = []
+    length: LengthEffect | None = None
+    unstable_cases: int = 0
+    most_unstable: list[UnstableCase] = []
     reasons: list[str]
     rules: list[RuleDocument]
     notes: list[str]
@@ -244,6 +264,8 @@ class RunDocument(Document):
     """What this run's evidence does and does not show, in a sentence."""
     diagnostic: bool
     policy: Policy
+    goal: Goal = "better"
+    margin: float = DEFAULT_MARGIN
     pack: str
     repeats: int
     incumbent: str | None

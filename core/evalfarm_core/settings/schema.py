@@ -20,11 +20,12 @@ from pydantic import (
 
 from evalfarm_core.errors import BadInput, did_you_mean
 from evalfarm_core.model.apis import BUILT_IN, Traits, is_azure, traits_of
+from evalfarm_core.model.goals import DEFAULT_MARGIN
 from evalfarm_core.model.roles import ROLES, Model, Role
 from evalfarm_core.prompts.templates import PROMPTS
 from evalfarm_core.records import Record
 
-Policy = Literal["strict", "large-pack"]
+Policy = Literal["strict", "large-pack", "sequential"]
 Positive = Annotated[float, Field(gt=0)]
 Price = Annotated[float, Field(ge=0, le=10**12)]
 
@@ -206,6 +207,7 @@ class RunSettings(_Section):
 
 class GateSettings(_Section):
     policy: Policy = "strict"
+    margin: Annotated[float, Field(gt=0, le=0.5)] = DEFAULT_MARGIN
     cooldown_minutes: Annotated[float, Field(ge=0)] = 30
 
 

@@ -35,6 +35,8 @@ class EpisodeDocument(Document):
     missing: bool
     provisional: bool
     """Its stage has not been scored, so it counts for nothing yet. Only exports hold such episodes."""
+    scored: bool = True
+    """False if it was run only to test a family in doubt, and enters no score."""
     score: float | None
     """The share of its criteria that it passed. Null if it is missing."""
     flipped: bool
@@ -100,6 +102,7 @@ def _document(case: Case, draw: Draw, arm: str, episode: Episode | None, scored:
         arm=arm,
         missing=episode is None,
         provisional=not scored,
+        scored=draw.scored,
         score=sum(mark.passed for mark in marks) / len(marks) if marks else None,
         flipped=draw.flipped,
         flags=episode.judgment.flags if episode else (),

@@ -27,7 +27,7 @@ from evalfarm_gate.planning import workload
 from evalfarm_gate.planning.rates import Rates
 from evalfarm_gate.planning.refusals import refusals_of, require_fresh_holdout, without_placeholders
 from evalfarm_gate.planning.workload import Calls, Stage, together
-from evalfarm_gate.policy import POLICIES, RULES_VERSION, Forecast, PackShape, Terms, find_policy
+from evalfarm_gate.policy import RULES_VERSION, Forecast, PackShape, Terms, find_policy, policies_to_forecast
 from evalfarm_gate.project import pointer
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.project.packs import StoredPack, split_of
@@ -37,6 +37,8 @@ from evalfarm_gate.runs.spec import copied_families, require_a_change, require_f
 from evalfarm_gate.runs.state import LATER_LOOK, SPLIT_OF_STAGE, StageName
 
 Forecasts = dict[Policy, Forecast]
+
+_USUAL_GAIN = {"better": 0.1, "no-worse": 0.0}
 
 
 def make_plan(project: Project, request: PlanRequest, pack: StoredPack) -> PlanDocument:
@@ -53,6 +55,7 @@ class _Planner:
         self.run = RunRequest.model_validate({**shared, "kind": self.name})
         require_fitting(self.run)
         self.kind = kind_of(self.run)
+        self.gain = _USUAL_GAIN[request.goal] if request.gain is None else request.gain
         self.used = self.kind.splits(self.run, self.settings, pack)
         needed = self.kind.roles(project, pack, self.used)
         self.roles = [role for role in ROLES if role in needed]
@@ -75,13 +78,13 @@ class _Planner:
 
     @cached_property
     def powers(self) -> dict[Split, Forecasts]:
-        terms, gain = Terms(repeats=self.settings.run.repeats), self.request.gain
+        terms = Terms(repeats=self.settings.run.repeats, goal=self.run.goal, margin=self.settings.gate.margin)
         return {
             split: {
                 name: find_policy(name, RULES_VERSION, terms).forecast(
-                    PackShape(tuple(each.family_sizes), each.criteria, each.critical), gain
+                    PackShape(tuple(each.family_sizes), each.criteria, each.critical), self.gain
                 )
-                for name in POLICIES
+                for name in policies_to_forecast(self.settings.gate.policy)
             }
             for split, each in self.profiles.items()
             if split != "train"
@@ -101,6 +104,7 @@ class _Planner:
             kind=self.name,
             pack=self.pack.digest,
             policy=self.settings.gate.policy,
+            goal=self.run.goal,
             repeats=self.settings.run.repeats,
             by_role={role: self.rates.amounts(_of(role, expected), _of(role, most)) for role in self.roles},
             stages=planned,
@@ -111,7 +115,7 @@ class _Planner:
             may_pause=may_pause,
             holdout_available=not consumed if "holdout" in self.used else None,
             refusals=refusals,
-            gain=self.request.gain,
+            gain=self.gain,
             chances=_chances(*self.powers.values()),
             splits={
                 split: PlannedSplit(
@@ -145,7 +149,7 @@ class _Planner:
 
     def _looks(self, split: Split, arms: list[int]) -> Iterator[Stage]:
         profile, forecast = self.profiles[split], self.powers[split][self.settings.gate.policy]
-        yield workload.split_stage(split, profile, arms, self.settings.run.repeats)
+        yield workload.split_stage(split, profile, arms, forecast.first_episodes / len(arms) / profile.cases)
         if most := forecast.most_later_episodes:
             yield workload.confirmation_stage(LATER_LOOK[split], profile, arms, forecast.later_episodes, most)
 
@@ -223,6 +227,8 @@ class _Planner:
 
 
 def _usual_kind(request: PlanRequest, pack: StoredPack) -> PlannedKind:
+    if request.goal == "no-worse":
+        return "compare"
     if "train" in pack.splits and request.instructions is None:
         return "teaching-bench"
     return "promote" if "holdout" in pack.splits else "compare"
@@ -231,7 +237,7 @@ def _usual_kind(request: PlanRequest, pack: StoredPack) -> PlannedKind:
 def _chances(*splits: Forecasts) -> dict[Policy, float] | None:
     if not splits:
         return None
-    return {name: round(math.prod(split[name].chance for split in splits), 3) for name in POLICIES}
+    return {name: round(math.prod(split[name].chance for split in splits), 3) for name in splits[0]}
 
 
 def _of(role: Role, calls: Calls) -> Calls:

@@ -3,11 +3,10 @@
 from evalfarm_gate.policy.decision import Decision, FamilyResult
 from evalfarm_gate.policy.evidence import Evidence, Grade, Pair, split_score
 from evalfarm_gate.policy.protocol import Forecast, GatePolicy, Look, PackShape, Terms, advance
-from evalfarm_gate.policy.registry import POLICIES, RULES_VERSION, find_policy
+from evalfarm_gate.policy.registry import RULES_VERSION, find_policy, policies_to_forecast
 from evalfarm_gate.policy.rules import Reason, Rule
 
 __all__ = [
-    "POLICIES",
     "RULES_VERSION",
     "Decision",
     "Evidence",
@@ -23,5 +22,6 @@ __all__ = [
     "Terms",
     "advance",
     "find_policy",
+    "policies_to_forecast",
     "split_score",
 ]

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from evalfarm_core.model.goals import Finding
 from evalfarm_core.records import Record
-from evalfarm_gate.policy.evidence import Evidence, Tally
+from evalfarm_gate.policy.evidence import Evidence
+from evalfarm_gate.policy.goals import MeanTest
 from evalfarm_gate.policy.rules import Reason, Rule
 from evalfarm_gate.policy.statistics import gain_interval, sign_test
 
@@ -40,16 +42,32 @@ class Decision(Record):
     notes: tuple[str, ...]
     by_family: tuple[FamilyResult, ...]
     """Worst first: confirmed losses, then by gain."""
+    finding: Finding | None = None
+    """None in a decision that was stored before findings were."""
+    lower_bound: float | None = None
+    """For the goal no-worse: the one-sided bound on the gain that the rule read."""
+    families_to_settle: int | None = None
+    """For the goal no-worse, where the pack was too small to tell."""
+    stopped_early: bool = False
+    """Not every family was run. The figures are those of the families that were."""
+    looks: int | None = None
+    """Set by a policy whose number of looks varies."""
 
 
 def decision_on(
     evidence: Evidence,
-    tally: Tally,
+    mean: MeanTest,
     rules: Sequence[Rule],
     notes: Iterable[str | None],
     confirmed: Mapping[str, bool] | None = None,
+    *,
+    advise: bool = True,
 ) -> Decision:
-    """`evidence` holds the scored pairs. `confirmed` has the outcome for each family that was run again."""
+    """`evidence` holds the scored pairs. `confirmed` has the outcome for each family that was run again.
+
+    `advise` is false where the test of the mean was cut short, and says nothing about the pack's size.
+    """
+    tally = mean.tally
     by_family = _by_family(evidence, confirmed or {})
     incumbent, candidate = evidence.scores()
     return Decision(
@@ -64,8 +82,11 @@ def decision_on(
         interval=gain_interval([family.delta for family in by_family], float(tally.gain)),
         reasons=tuple(rule.reason for rule in rules if rule.passed is False),
         rules=tuple(rules),
-        notes=tuple(filter(None, notes)),
+        notes=tuple(filter(None, (*notes, mean.note() if advise else None))),
         by_family=by_family,
+        finding=mean.finding,
+        lower_bound=mean.lower_bound if mean.goal == "no-worse" else None,
+        families_to_settle=mean.families_to_settle if advise else None,
     )
 
 

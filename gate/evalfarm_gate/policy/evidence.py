@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import NamedTuple
 
 
 class Grade(NamedTuple):
-    """One episode: how many of its criteria passed, and whether a critical one failed."""
+    """One episode: the weight of the criteria that passed and of all of them, scaled to whole numbers."""
 
     passed: int
     total: int
     critical_failed: bool
+    has_critical: bool = True
+
+    @property
+    def score(self) -> float:
+        return self.passed / self.total
 
 
 class Pair(NamedTuple):
@@ -35,12 +40,22 @@ class Family:
     candidate: int = 0
     won: int = 0
     lost: int = 0
-    squares: int = 0
-    """The sum of the pairs' squared differences."""
+    squares: float = 0
+    """The sum of the pairs' squared differences, as scores from 0 to 1."""
 
     @property
     def gain(self) -> int:
         return self.candidate - self.incumbent
+
+    def __add__(self, other: Family) -> Family:
+        return Family(
+            self.pairs + other.pairs,
+            self.incumbent + other.incumbent,
+            self.candidate + other.candidate,
+            self.won + other.won,
+            self.lost + other.lost,
+            self.squares + other.squares,
+        )
 
 
 class Tally(NamedTuple):
@@ -57,6 +72,10 @@ class Tally(NamedTuple):
     """Pairs in which only the candidate did."""
     critical_better: int
     """Pairs in which only the incumbent did."""
+    variance: float
+    """The sample variance of the families' gains."""
+    cases: float
+    """How many distinct cases of equal weight the families are worth. Repeats add none."""
 
     @property
     def ties(self) -> int:
@@ -68,16 +87,26 @@ class Tally(NamedTuple):
         return Fraction(self.critical_worse - self.critical_better, self.pairs)
 
 
+@dataclass
 class Evidence:
-    """Pairs, summed by family."""
+    """Pairs, summed by family. The critical counts are those of `Tally`."""
 
-    def __init__(self, pairs: Sequence[Pair]) -> None:
-        self.unit = _common_unit({grade for pair in pairs for grade in pair[1:]})
+    unit: int = 1
+    families: dict[str, Family] = field(default_factory=dict)
+    critical_both: int = 0
+    critical_worse: int = 0
+    critical_better: int = 0
+    has_critical: bool = False
+
+    @classmethod
+    def of(cls, pairs: Sequence[Pair]) -> Evidence:
+        grades = {grade for pair in pairs for grade in pair[1:]}
+        unit = _common_unit(grades)
+        points = {grade: grade.passed * (unit // grade.total) for grade in grades}
         families: defaultdict[str, Family] = defaultdict(Family)
-        self._critical: Counter[tuple[bool, bool]] = Counter()
+        critical: Counter[tuple[bool, bool]] = Counter()
         for name, incumbent, candidate in pairs:
-            before = incumbent.passed * self.unit // incumbent.total
-            after = candidate.passed * self.unit // candidate.total
+            before, after = points[incumbent], points[candidate]
             family = families[name]
             family.pairs += 1
             family.incumbent += before
@@ -85,10 +114,33 @@ class Evidence:
             if after != before:
                 family.won += after > before
                 family.lost += after < before
-                family.squares += (after - before) ** 2
+                family.squares += ((after - before) / unit) ** 2
             if incumbent.critical_failed or candidate.critical_failed:
-                self._critical[incumbent.critical_failed, candidate.critical_failed] += 1
-        self.families = dict(families)
+                critical[incumbent.critical_failed, candidate.critical_failed] += 1
+        counts = critical[True, True], critical[False, True], critical[True, False]
+        return cls(unit, dict(families), *counts, has_critical=any(grade.has_critical for grade in grades))
+
+    def __add__(self, other: Evidence) -> Evidence:
+        unit = math.lcm(self.unit, other.unit)
+        families = self._families_in(unit)
+        for name, family in other._families_in(unit).items():
+            families[name] = families[name] + family if name in families else family
+        return Evidence(
+            unit,
+            families,
+            self.critical_both + other.critical_both,
+            self.critical_worse + other.critical_worse,
+            self.critical_better + other.critical_better,
+            self.has_critical or other.has_critical,
+        )
+
+    def _families_in(self, unit: int) -> dict[str, Family]:
+        if (scale := unit // self.unit) == 1:
+            return dict(self.families)
+        return {
+            name: replace(family, incumbent=family.incumbent * scale, candidate=family.candidate * scale)
+            for name, family in self.families.items()
+        }
 
     def scores(self) -> tuple[Fraction, Fraction]:
         """The incumbent's and the candidate's."""
@@ -104,17 +156,23 @@ class Evidence:
     def losing(self) -> dict[str, Family]:
         return {name: family for name, family in self.families.items() if family.gain < 0}
 
-    def tally(self) -> Tally:
+    def tally(self, cases: Callable[[str, int], float] = lambda _, pairs: pairs) -> Tally:
+        """`cases` gives the number of distinct cases among a family's pairs."""
         families = self.families.values()
+        gain = _mean_of_means([(family.gain, family.pairs) for family in families]) / self.unit
+        deltas, mean = [self.delta(family) for family in families], float(gain)
+        shares = math.fsum(1 / cases(name, family.pairs) for name, family in self.families.items())
         return Tally(
             families=len(families),
             wins=sum(family.gain > 0 for family in families),
             losses=sum(family.gain < 0 for family in families),
-            gain=_mean_of_means([(family.gain, family.pairs) for family in families]) / self.unit,
+            gain=gain,
             pairs=sum(family.pairs for family in families),
-            critical_both=self._critical[True, True],
-            critical_worse=self._critical[False, True],
-            critical_better=self._critical[True, False],
+            critical_both=self.critical_both,
+            critical_worse=self.critical_worse,
+            critical_better=self.critical_better,
+            variance=math.fsum((delta - mean) ** 2 for delta in deltas) / max(1, len(deltas) - 1),
+            cases=len(families) ** 2 / shares,
         )
 
 

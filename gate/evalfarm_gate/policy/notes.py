@@ -7,25 +7,15 @@ from statistics import NormalDist, pstdev
 
 from evalfarm_gate.policy import rules
 from evalfarm_gate.policy.evidence import Evidence, Tally
-from evalfarm_gate.policy.rules import LEVEL, MIN_FAMILIES
+from evalfarm_gate.policy.rules import LEVEL
 from evalfarm_gate.policy.statistics import significant
 
 # From about here, a judge that errs on a few criteria in a hundred is enough to fail strict.
 _MANY_FAMILIES = 20
-_FEWEST_WINS = 5
-
-
-def ties_note(tally: Tally) -> str | None:
-    if tally.families >= MIN_FAMILIES and tally.losses == 0 < tally.wins < _FEWEST_WINS:
-        return (
-            f"No family lost, but the sign test needs at least {_FEWEST_WINS} wins and drops ties. "
-            "Add families that the incumbent gets wrong."
-        )
-    return None
 
 
 def noise_note(evidence: Evidence, tally: Tally, *, gained: bool) -> str | None:
-    """For `strict`, when it fails over what looks like noise. `gained`: the rules on the gain passed."""
+    """For `strict`, when it fails over what looks like noise. `gained`: the goal was met."""
     if not gained and tally.families < _MANY_FAMILIES:
         return None
     if not rules.no_more_critical_failures(tally).passed or significant(tally.losses, tally.wins, LEVEL):
@@ -41,12 +31,8 @@ def noise_note(evidence: Evidence, tally: Tally, *, gained: bool) -> str | None:
         return None
     return (
         f"On a pack like this, noise alone would fail the strict policy: {', and '.join(findings)}. "
-        'The large-pack policy ([gate] policy = "large-pack") allows for noise'
-        + (
-            " and tests each loss on fresh episodes."
-            if gained
-            else ", but this gain would not pass it either."
-        )
+        'The sequential and large-pack policies ([gate] policy = "sequential") allow for noise'
+        + (" and test losses on fresh episodes." if gained else ", but this gain would not pass them either.")
     )
 
 
@@ -56,7 +42,7 @@ def _a_loss_stands_out(evidence: Evidence) -> bool:
     noise = _noise_of_a_pair(evidence)
     # Scores move in steps, so half a step is allowed on top of the normal curve's reach.
     return any(
-        (-family.gain - 0.5) / evidence.unit > errors * noise * math.sqrt(family.pairs)
+        (-2 * family.gain - 1) / (2 * evidence.unit) > errors * noise * math.sqrt(family.pairs)
         for family in evidence.losing().values()
     )
 
@@ -66,9 +52,7 @@ def _noise_of_a_pair(evidence: Evidence) -> float:
     families = evidence.families.values()
     freedom = sum(family.pairs - 1 for family in families)
     if 2 * freedom >= len(families):
-        within = math.fsum(
-            (family.squares * family.pairs - family.gain**2) / family.pairs for family in families
-        )
-        return math.sqrt(within / freedom) / evidence.unit
+        within = math.fsum(family.squares - family.pairs * evidence.delta(family) ** 2 for family in families)
+        return math.sqrt(max(0, within) / freedom)
     # Losses are left out, or real regressions would vouch for one another.
     return pstdev([evidence.delta(family) for family in families if family.gain >= 0] or [0.0])

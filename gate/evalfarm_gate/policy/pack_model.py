@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +45,7 @@ class PackModel:
     judge_noise: float
     gain: float
 
+    @cached_property
     def levels(self) -> tuple[float, float]:
         """Each arm's typical log odds. The incumbent's are lowered if the gain would not fit above them."""
         highest = 1 - self.judge_noise - _HEADROOM - self.gain
@@ -58,18 +60,26 @@ class PackModel:
         passes = (1 - share) * self._passes(odds) + share * self._passes(odds + _CRITICAL_IS_EASIER)
         return float(np.average(passes, weights=weights))
 
+    def kinds_of_case(self, shape: Counts) -> int:
+        """A large family is modelled as a few kinds of case, each run as often as its share of the family."""
+        return int(min(shape.max(), max(1, _CRITERIA_IN_A_FAMILY // self.criteria)))
+
+    def pass_rates(self, families: int, kinds: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """The incumbent's and the candidate's, by family, kind of case and criterion."""
+        odds = rng.normal(0, _CASE_SPREAD, (families, kinds, self.criteria))
+        odds += rng.normal(0, _FAMILY_SPREAD, (families, 1, 1))
+        odds[..., : self.critical] += _CRITICAL_IS_EASIER
+        incumbent, candidate = self.levels
+        return self._passes(odds + incumbent), self._passes(odds + candidate)
+
     def draw(self, shape: Counts, repeats: int, rng: np.random.Generator) -> Families:
         """Some thousands of families, with sizes in the proportions of `shape`."""
-        # A large family is a few kinds of case, each run as often as its share of the family.
-        kinds = int(min(shape.max(), max(1, _CRITERIA_IN_A_FAMILY // self.criteria)))
+        kinds = self.kinds_of_case(shape)
         count = min(20_000, _CRITERIA_IN_ALL // (kinds * self.criteria))
         cases = np.sort(shape)[(2 * np.arange(count) + 1) * len(shape) // (2 * count)]
         runs = repeats * ((cases[:, None] + np.arange(kinds)) // kinds)
 
-        odds = rng.normal(0, _CASE_SPREAD, (count, kinds, self.criteria))
-        odds += rng.normal(0, _FAMILY_SPREAD, (count, 1, 1))
-        odds[..., : self.critical] += _CRITICAL_IS_EASIER
-        before, after = (self._passes(odds + level) for level in self.levels())
+        before, after = self.pass_rates(count, kinds, rng)
         gained = rng.binomial(runs[..., None], after) - rng.binomial(runs[..., None], before)
 
         fails_before, fails_after = (1 - arm[..., : self.critical].prod(axis=2) for arm in (before, after))

@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+from evalfarm_core.model.goals import DEFAULT_MARGIN, Goal
 from evalfarm_gate.policy.decision import Decision
 from evalfarm_gate.policy.evidence import Evidence
 
@@ -20,6 +21,10 @@ class Terms:
     repeats: int = 1
     seed: str = ""
     """Decides every random choice, so that `verify` can make the same ones."""
+    goal: Goal = "better"
+    margin: float = DEFAULT_MARGIN
+    batch: bool = False
+    """A look through a batch API may take a day, so there should be few."""
 
 
 class Look(NamedTuple):
@@ -29,7 +34,10 @@ class Look(NamedTuple):
     """For each family, which of its pairs: pair k of a family of n cases is a fresh run of case k mod n.
     None stands for every case of the split, `Terms.repeats` times."""
     scored: bool = True
-    """False for families that were chosen by their results. In the scores they would bias the gain."""
+    """False for families that were chosen by their results. In the scores they would bias the gain.
+    Such looks come after all the scored ones."""
+    confirmation: bool = False
+    """Whole repeats that are reported as a confirmation, apart from the split's own episodes."""
 
 
 Looks = Generator[Look, Evidence, Decision]

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import get_args
 
 from evalfarm_core.settings.schema import Policy
 from evalfarm_gate.policy.fixed import LargePack, Strict
 from evalfarm_gate.policy.protocol import GatePolicy, Terms
+from evalfarm_gate.policy.sequential import Sequential
 
 RULES_VERSION = 1
 """The version that new runs get. Every earlier one stays registered, for the runs that were stored."""
 
-POLICIES: tuple[Policy, ...] = get_args(Policy)
-
 _REGISTERED: dict[tuple[Policy, int], Callable[[Terms], GatePolicy]] = {
     ("strict", 1): Strict,
     ("large-pack", 1): LargePack,
+    ("sequential", 1): Sequential,
 }
+
+
+def policies_to_forecast(in_use: Policy) -> list[Policy]:
+    """`sequential` is slow to simulate and unknown to the first client, so only its own farms pay for it."""
+    return list(dict.fromkeys(["strict", "large-pack", in_use]))
 
 
 def find_policy(name: Policy, rules_version: int, terms: Terms) -> GatePolicy:

@@ -13,7 +13,12 @@ from evalfarm_gate.policy.evidence import Tally
 from evalfarm_gate.policy.statistics import sign_test, significant
 
 Reason = Literal[
-    "too_few_families", "gain_too_small", "gain_uncertain", "family_regression", "critical_failed"
+    "too_few_families",
+    "gain_too_small",
+    "gain_uncertain",
+    "may_be_worse",
+    "family_regression",
+    "critical_failed",
 ]
 
 MIN_FAMILIES = 6
@@ -52,18 +57,18 @@ def large_enough_gain(tally: Tally) -> Rule:
     )
 
 
-def more_wins_than_chance(tally: Tally) -> Rule:
+def more_wins_than_chance(tally: Tally, level: Fraction) -> Rule:
     record = f"{tally.wins:,} won, {tally.losses:,} lost, {tally.ties:,} tied"
     return Rule(
         reason="gain_uncertain",
         title="Sign test over families",
-        passed=significant(tally.wins, tally.losses, LEVEL),
-        figure=f"{_format_p(tally.wins, tally.losses)} ({record})",
-        threshold=f"p at most {float(LEVEL)}",
+        passed=significant(tally.wins, tally.losses, level),
+        figure=f"{_format_p(tally.wins, tally.losses, level)} ({record})",
+        threshold=f"p at most {float(level):.3g}",
     )
 
 
-def family_rule(passed: bool | None, figure: str, threshold: str) -> Rule:
+def _family_rule(passed: bool | None, figure: str, threshold: str) -> Rule:
     return Rule(
         reason="family_regression",
         title="No family regresses",
@@ -74,20 +79,20 @@ def family_rule(passed: bool | None, figure: str, threshold: str) -> Rule:
 
 
 def no_loss(tally: Tally) -> Rule:
-    return family_rule(tally.losses == 0, _format_losses(tally), "no loss")
+    return _family_rule(tally.losses == 0, _format_losses(tally), "no loss")
 
 
 def no_confirmed_loss(tally: Tally, confirmed: int | None) -> Rule:
     """`confirmed` is how many losses fresh episodes confirmed, or None if they were not run."""
     figure, threshold = _format_losses(tally), "no loss that fresh episodes confirm"
     if confirmed is not None:
-        return family_rule(confirmed == 0, f"{figure}, {confirmed:,} confirmed", threshold)
+        return _family_rule(confirmed == 0, f"{figure}, {confirmed:,} confirmed", threshold)
     if tally.losses:
-        return family_rule(None, f"{figure}, not run again as another rule failed", threshold)
-    return family_rule(True, figure, threshold)
+        return _family_rule(None, f"{figure}, not run again as another rule failed", threshold)
+    return _family_rule(True, figure, threshold)
 
 
-def critical_rule(tally: Tally, passed: bool | None, detail: str, threshold: str) -> Rule:
+def _critical_rule(tally: Tally, passed: bool | None, detail: str, threshold: str) -> Rule:
     figure = (
         f"failed in {tally.critical_both + tally.critical_worse:,} of {tally.pairs:,} episodes; "
         f"incumbent {tally.critical_both + tally.critical_better:,}"
@@ -102,12 +107,12 @@ def critical_rule(tally: Tally, passed: bool | None, detail: str, threshold: str
 
 
 def no_critical_failure(tally: Tally) -> Rule:
-    return critical_rule(tally, tally.critical_both + tally.critical_worse == 0, "", "no failure")
+    return _critical_rule(tally, tally.critical_both + tally.critical_worse == 0, "", "no failure")
 
 
 def no_more_critical_failures(tally: Tally) -> Rule:
     worse, better, margin = tally.critical_worse, tally.critical_better, float(CRITICAL_MARGIN)
-    return critical_rule(
+    return _critical_rule(
         tally,
         tally.critical_excess <= CRITICAL_MARGIN and not significant(worse, better, LEVEL),
         f"{format_near(float(tally.critical_excess), margin, '+')}, {_format_p(worse, better)}",
@@ -127,6 +132,6 @@ def _format_losses(tally: Tally) -> str:
     return f"{tally.losses:,} of {tally.families:,} lost"
 
 
-def _format_p(wins: int, losses: int) -> str:
+def _format_p(wins: int, losses: int, level: Fraction = LEVEL) -> str:
     p = sign_test(wins, losses)
-    return "p < 0.001" if p < 0.001 else f"p = {format_near(p, float(LEVEL))}"
+    return "p < 0.001" if p < 0.001 else f"p = {format_near(p, float(level))}"

@@ -41,11 +41,12 @@ def _exact_sign_test(wins: int, losses: int) -> Fraction:
     return Fraction(outcomes, 1 << tosses)
 
 
-def t_quantile(clusters: int) -> float:
-    """How many standard errors a 95% interval reaches, when they are estimated from this many clusters."""
+@lru_cache(256)
+def t_quantile(clusters: int, share: Fraction = Fraction(39, 40)) -> float:
+    """Student's quantile for a mean of this many clusters. By default, the reach of a 95% interval."""
     from scipy.special import stdtrit
 
-    return float(stdtrit(clusters - 1, 0.975))
+    return float(stdtrit(clusters - 1, float(share)))
 
 
 def gain_interval(deltas: Sequence[float], mean: float) -> tuple[float, float] | None:

@@ -20,9 +20,6 @@ from evalfarm_gate.scoring.sources import altered_copies
 from evalfarm_storage.prefetch import prefetched
 from evalfarm_storage.segments import Segments
 
-_EXACT = {"families", "wins", "losses", "ties"}
-_ROUNDED = {"incumbent_score", "candidate_score", "mean_delta", "p_value"}
-
 
 def replay(run: Run) -> Iterator[str]:
     """Each problem. Raises `Damaged` at the first object that cannot be read."""
@@ -39,12 +36,12 @@ def replay(run: Run) -> Iterator[str]:
             yield from altered_copies(store, store.get(stage.order, Order), stage.manifest)
             derived = work.assess(before, results_of(run, stage), _name)
             stored = store.get(stage.report, type(derived))
-            if not _agree(_substance(stored), _substance(derived)):
+            if not _follows_from(stored, derived):
                 yield f"its {stage.name} report does not follow from the judgments"
             if isinstance(stored, SplitReport):
                 for digest in (
                     *Families(store, stored.by_family).pages,
-                    *(each.page for each in stored.draws),
+                    *(each.page for each in (*stored.draws, *stored.confirmation_draws)),
                 ):
                     store.get_bytes(digest)
     for digest in state.repaired_verdicts:
@@ -76,12 +73,14 @@ def _name(record: Stored) -> Digest:
     return digest_of(canonical_bytes(record))
 
 
+def _follows_from(stored: Stored, derived: Stored) -> bool:
+    if isinstance(stored, SplitReport) and isinstance(derived, SplitReport):
+        return stored.follows_from(derived)
+    return _agree(_substance(stored), _substance(derived))
+
+
 def _substance(report: Stored) -> list[Any]:
     """What a verdict rests on. Wording and the choice of examples may differ between releases."""
-    if isinstance(report, SplitReport):
-        figures = report.decision.model_dump(include=_EXACT | _ROUNDED) if report.decision else {}
-        counts = [report.expected, report.families, report.gaps.count, report.reasons, report.confirm]
-        return [*counts, *(arm.score for arm in report.arms), *(figures[name] for name in sorted(figures))]
     if isinstance(report, CalibrationReport):
         return [report.expected, report.gaps.count, report.overall and report.overall.agreement.value]
     return [report.model_dump(exclude={"gaps"})]

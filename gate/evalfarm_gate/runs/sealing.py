@@ -43,6 +43,8 @@ def aggregates(report: SplitReport) -> SplitReport:
         draws=(),
         decision=decision,
         confirmation_episodes=report.confirmation_episodes,
+        unscored_episodes=report.unscored_episodes,
+        warnings=report.warnings,
     )
 
 

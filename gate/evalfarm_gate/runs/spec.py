@@ -47,6 +47,8 @@ def freeze(project: Project, request: RunRequest, pack: StoredPack, by: str) -> 
         candidate=_candidate(store, request, incumbent),
         policy=settings.gate.policy,
         rules_version=RULES_VERSION,
+        goal=request.goal,
+        margin=settings.gate.margin,
         repeats=settings.run.repeats,
         models=models,
         warnings=tuple(copied_families(store, pack, splits)),

@@ -15,6 +15,7 @@ from evalfarm_core.api.runs import StageName as StageName
 from evalfarm_core.api.runs import Status as Status
 from evalfarm_core.errors import Damaged, NotFound
 from evalfarm_core.model.cases import Split
+from evalfarm_core.model.goals import DEFAULT_MARGIN, Goal
 from evalfarm_core.model.orders import Arm
 from evalfarm_core.model.roles import Model, Role
 from evalfarm_core.protocol.run_control import Assignment, Caps, PauseReason, Spend
@@ -61,6 +62,8 @@ class Spec(Stored):
     policy: Policy
     rules_version: Annotated[int, Field(le=RULES_VERSION)]
     """A release can neither decide nor verify a run under rules that came after it."""
+    goal: Goal = "better"
+    margin: float = DEFAULT_MARGIN
     repeats: int
     models: dict[Role, Model]
     variants: tuple[Arm, ...] = ()
@@ -72,7 +75,8 @@ class Spec(Stored):
     warnings: tuple[str, ...] = ()
 
     def gate_policy(self) -> GatePolicy:
-        return find_policy(self.policy, self.rules_version, Terms(repeats=self.repeats, seed=self.id))
+        terms = Terms(repeats=self.repeats, seed=self.id, goal=self.goal, margin=self.margin)
+        return find_policy(self.policy, self.rules_version, terms)
 
     def called(self) -> list[tuple[Role, Model]]:
         """Each model as the run calls it: a sweep has an actor for each arm."""

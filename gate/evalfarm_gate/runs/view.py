@@ -21,6 +21,10 @@ from evalfarm_gate.runs.state import Run, Verdict
 from evalfarm_gate.runs.steps import by_role, progress_of
 from evalfarm_gate.scoring.reports import SplitReport
 
+_FIGURES = {
+    *("wins", "losses", "ties", "incumbent_score", "candidate_score", "mean_delta", "p_value", "interval"),
+    *("finding", "lower_bound", "families_to_settle", "stopped_early", "looks"),
+}
 _SILENT_SECONDS = 15
 _WHEN_UNTENDED = "a gate and a scheduler; on an embedded farm, `evalfarm runs resume {}`"
 _MEASURES: dict[ExecutionKind, str] = {
@@ -54,13 +58,15 @@ def run_document(run: Run) -> RunDocument:
         measures=_MEASURES[execution],
         diagnostic=False,
         policy=spec.policy,
+        goal=spec.goal,
+        margin=spec.margin,
         pack=spec.pack,
         repeats=spec.repeats,
         incumbent=spec.incumbent,
         candidate=kind.candidate(run),
         generation=spec.generation,
         splits=splits,
-        notes=[*spec.warnings, *kind.notes(run)],
+        notes=[*_warnings(splits), *spec.warnings, *kind.notes(run)],
         repairable=is_repairable(run),
         usage=_usage(run, progress),
         caps=state.caps,
@@ -74,24 +80,14 @@ def run_document(run: Run) -> RunDocument:
 
 def _split(run: Run, split: Split) -> SplitDocument | None:
     stage, report = run.stage(split), run.split_report(split)
-    if stage is None or report is None or report.confirm:
+    if stage is None or report is None or report.undecided:
         return None
     sealed = sealing.is_sealed(run, split)
     report = sealing.aggregates(report) if sealed else report
     decision = report.decision
-    figures = {
-        "wins",
-        "losses",
-        "ties",
-        "incumbent_score",
-        "candidate_score",
-        "mean_delta",
-        "p_value",
-        "interval",
-    }
     return SplitDocument(
         **missing_fields(report.expected, report.gaps),
-        **(decision.model_dump(include=figures) if decision else {}),
+        **(decision.model_dump(include=_FIGURES) if decision else {}),
         families=report.families,
         sealed=sealed,
         score=report.arms[0].score if len(report.arms) == 1 else None,
@@ -100,6 +96,11 @@ def _split(run: Run, split: Split) -> SplitDocument | None:
         notes=list(decision.notes) if decision else [],
         candidates_seen=stage.candidates_seen,
         confirmation_episodes=report.confirmation_episodes,
+        unscored_episodes=report.unscored_episodes,
+        warnings=list(report.warnings),
+        length=report.length,
+        unstable_cases=report.unstable_cases,
+        most_unstable=list(report.most_unstable),
         arms=list(report.arms),
         actor_models=list(report.actor_models),
         judge_models=list(report.judge_models),
@@ -107,6 +108,10 @@ def _split(run: Run, split: Split) -> SplitDocument | None:
         worst_families=list(decision.by_family) if decision else [],
         weakest_families=list(report.weakest),
     )
+
+
+def _warnings(splits: dict[Split, SplitDocument]) -> list[str]:
+    return [f"Warning ({name}): {each.message}" for name, split in splits.items() for each in split.warnings]
 
 
 def _rules(report: SplitReport) -> list[RuleDocument]:

@@ -2,45 +2,73 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from evalfarm_core.model.cases import Case
+from evalfarm_core.model.criteria import Criterion
 from evalfarm_gate.scoring.reports import CriterionReport, Side
+
+Wording = tuple[str, str]
+"""A criterion's id, and the start of its description."""
 
 _CRITERIA_KEPT = 50
 _DESCRIPTION_CHARACTERS = 200
+_WORDINGS_KEPT_APART = 5
+# Sheets and importers number a case's criteria, so such an id says nothing about what is asked.
+_NUMBERED = re.compile(r".*\d")
+
+
+def wording_of(criterion: Criterion) -> Wording:
+    return criterion.id, criterion.description[:_DESCRIPTION_CHARACTERS]
+
+
+def same_criteria(wordings: Iterable[Wording]) -> list[list[Wording]]:
+    """Groups the wordings that may be added up.
+
+    Each stands alone, except under a real name that many cases word for themselves, such as "correct".
+    """
+    by_id = defaultdict(list)
+    for wording in sorted(wordings):
+        by_id[wording[0]].append(wording)
+    groups = []
+    for name, found in by_id.items():
+        together = len(found) > _WORDINGS_KEPT_APART and not _NUMBERED.fullmatch(name)
+        groups += [found] if together else [[wording] for wording in found]
+    return groups
 
 
 class CriterionCounts:
     """Over the complete draws of one order."""
 
     def __init__(self, arms: int) -> None:
-        self.judged: Counter[str] = Counter()
-        self.failures: list[Counter[str]] = [Counter() for _ in range(arms)]
-        self.descriptions: defaultdict[str, set[str]] = defaultdict(set)
+        self.judged: Counter[Wording] = Counter()
+        self.failures: list[Counter[Wording]] = [Counter() for _ in range(arms)]
 
     def add(self, case: Case, sides: Sequence[Side]) -> None:
-        for row in case.rubric:
-            self.judged[row.id] += 1
-            if len(self.descriptions[row.id]) < 2:
-                self.descriptions[row.id].add(row.description[:_DESCRIPTION_CHARACTERS])
+        wordings = {row.id: wording_of(row) for row in case.rubric}
+        self.judged.update(wordings.values())
         for failures, side in zip(self.failures, sides, strict=True):
-            failures.update(side.failed)
+            failures.update(wordings[name] for name in side.failed)
 
 
 def most_failed(counts: Sequence[CriterionCounts]) -> tuple[CriterionReport, ...]:
-    judged = sum((each.judged for each in counts), Counter[str]())
-    failures = [sum(arm, Counter[str]()) for arm in zip(*(each.failures for each in counts), strict=True)]
+    judged = sum((each.judged for each in counts), Counter[Wording]())
+    failures = [sum(arm, Counter[Wording]()) for arm in zip(*(each.failures for each in counts), strict=True)]
 
-    def report(name: str) -> CriterionReport:
-        descriptions = {text for each in counts for text in each.descriptions[name]}
+    def failed(group: list[Wording]) -> list[int]:
+        return [sum(arm[wording] for wording in group) for arm in failures]
+
+    def report(group: list[Wording]) -> CriterionReport:
+        (name, description), total = group[0], sum(judged[wording] for wording in group)
         return CriterionReport(
             id=name,
-            description=descriptions.pop() if len(descriptions) == 1 else "",
-            judged=judged[name],
-            passed=tuple(judged[name] - arm[name] for arm in failures),
+            description=description if len(group) == 1 else "",
+            judged=total,
+            passed=tuple(total - count for count in failed(group)),
+            wordings=len(group),
         )
 
-    worst = sorted(judged, key=lambda name: (-max(arm[name] for arm in failures), name))
+    worst = sorted(same_criteria(judged), key=lambda group: -max(failed(group)))
     return tuple(map(report, worst[:_CRITERIA_KEPT]))

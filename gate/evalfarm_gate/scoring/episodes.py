@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from evalfarm_core.model.cases import Case
@@ -13,7 +13,7 @@ from evalfarm_core.model.orders import CaseChunk, Order
 from evalfarm_core.model.results import Entry, Execution, Judgment, Segment
 from evalfarm_core.records import Digest, canonical_json
 from evalfarm_gate.scoring.families import Families
-from evalfarm_gate.scoring.reports import Draw, DrawPage, Side, SplitReport
+from evalfarm_gate.scoring.reports import Draw, DrawIndex, DrawPage, Side, SplitReport
 from evalfarm_storage.segments import Segments
 from evalfarm_storage.store import Store
 
@@ -28,27 +28,31 @@ class Episode(NamedTuple):
 
 
 class OrderEpisodes:
-    """Reads the case and the episodes that a draw of one order names."""
+    """Reads the case and the episodes that a draw names. `order` is the split's first."""
 
     def __init__(self, store: Store, order: Digest) -> None:
-        self.order = store.get(order, Order)
-        self._store = store
-        self._segment = _RecentSegments(Segments(store, self.order.run, self.order.number)).get
+        self._store, self._first = store, order
+        self._order: Callable[[Digest], Order] = cache(lambda digest: store.get(digest, Order))
+        self._segment = _RecentSegments(store).get
         self._chunk: Callable[[Digest], CaseChunk] = lru_cache(2)(lambda digest: store.get(digest, CaseChunk))
+        self.order = self._order(order)
 
     def case(self, draw: Draw) -> Case:
-        return self._chunk(self.order.parts[draw.part].source).cases[draw.item]
+        return self._chunk(self._order_of(draw.arms[0]).parts[draw.part].source).cases[draw.item]
 
     def episode(self, side: Side) -> Episode | None:
         """None if it is missing."""
-        judged = self._entry(side.judgment)
-        executed = self._entry(judged.attempt.after) if judged else None
+        judged = self._entry(side, side.judgment)
+        executed = self._entry(side, judged.attempt.after) if judged else None
         if judged and executed and isinstance(judged.body, Judgment) and isinstance(executed.body, Execution):
             return Episode(executed.body, judged.body)
         return None
 
-    def _entry(self, place: Place | None) -> Entry | None:
-        return self._segment(place.segment).entries[place.entry] if place else None
+    def _order_of(self, side: Side) -> Order:
+        return self._order(side.order) if side.order else self.order
+
+    def _entry(self, side: Side, place: Place | None) -> Entry | None:
+        return self._segment(self._order_of(side), place.segment).entries[place.entry] if place else None
 
 
 class Episodes(OrderEpisodes):
@@ -58,16 +62,20 @@ class Episodes(OrderEpisodes):
         super().__init__(store, order)
         self.report = report
 
+    def confirmations(self) -> Episodes:
+        """The episodes that `large-pack` ran to confirm losses, in place of the split's own."""
+        report = self.report.model_copy(update={"draws": self.report.confirmation_draws})
+        return Episodes(self._store, self._first, report)
+
     def count(self, *, flipped: bool = False) -> int:
         return sum(index.flipped if flipped else index.draws for index in self.report.draws)
 
     def draws(self, *, start: int = 0, flipped: bool = False) -> Iterator[Draw]:
-        """In the pack's order, from the `start`th of those wanted. Pages before it are not read."""
+        """Look by look in the pack's order, from the `start`th of those wanted. It skips whole pages."""
         for index in self.report.draws:
             wanted = index.flipped if flipped else index.draws
             if start < wanted:
-                page = self._store.get(index.page, DrawPage).draws
-                yield from [draw for draw in page if not flipped or draw.flipped][start:]
+                yield from [draw for draw in self.page(index) if not flipped or draw.flipped][start:]
             start = max(0, start - wanted)
 
     def draws_of(self, family: str) -> Iterator[Draw]:
@@ -75,8 +83,18 @@ class Episodes(OrderEpisodes):
         name = canonical_json(family)
         for index in self.report.draws:
             if name in self._store.get_bytes(index.page):
-                page = self._store.get(index.page, DrawPage)
-                yield from (draw for draw in page.draws if draw.family == family)
+                yield from (draw for draw in self.page(index) if draw.family == family)
+
+    def page(self, index: DrawIndex) -> Sequence[Draw]:
+        draws = self._store.get(index.page, DrawPage).draws
+        if index.order is None:
+            return draws
+        return [
+            draw._replace(
+                arms=tuple(side._replace(order=index.order) for side in draw.arms), scored=index.scored
+            )
+            for draw in draws
+        ]
 
     def families(self) -> Families:
         return Families(self._store, self.report.by_family)
@@ -85,19 +103,19 @@ class Episodes(OrderEpisodes):
 class _RecentSegments:
     """The segments used last, bounded by their text as well as by their number."""
 
-    def __init__(self, segments: Segments) -> None:
-        self._segments = segments
+    def __init__(self, store: Store) -> None:
+        self._store = store
         self._kept: OrderedDict[Digest, tuple[Segment, int]] = OrderedDict()
         self._characters = 0
 
-    def get(self, digest: Digest) -> Segment:
+    def get(self, order: Order, digest: Digest) -> Segment:
         if digest not in self._kept:
             # One segment of judgments and one of executions are in use together, however large they are.
             while len(self._kept) >= _SEGMENTS_KEPT or (
                 len(self._kept) > 2 and self._characters > _CHARACTERS_KEPT
             ):
                 self._characters -= self._kept.popitem(last=False)[1][1]
-            segment = self._segments.get(digest)
+            segment = Segments(self._store, order.run, order.number).get(digest)
             characters = sum(map(_characters, segment.entries))
             self._kept[digest] = segment, characters
             self._characters += characters

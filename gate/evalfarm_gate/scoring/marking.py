@@ -14,6 +14,7 @@ from evalfarm_gate.policy import Grade
 from evalfarm_gate.project.packs import StoredSplit, cases_of
 from evalfarm_gate.scoring.criteria import CriterionCounts
 from evalfarm_gate.scoring.gaps import GapCount
+from evalfarm_gate.scoring.grades import grade_of
 from evalfarm_gate.scoring.reports import Draw, DrawIndex, DrawPage, Side
 from evalfarm_gate.scoring.results import Graded, OrderResults
 from evalfarm_storage.store import Store
@@ -43,22 +44,41 @@ def expected_draws(store: Store, order: Order) -> Iterator[ExpectedDraw]:
             first += arms
 
 
+class MarkedDraw(NamedTuple):
+    """A draw with no missing episode. Each tuple is by arm."""
+
+    case_id: str
+    family: str
+    grades: tuple[Grade, ...]
+    graded: tuple[Graded, ...]
+
+
 class Marking:
-    """The grades of one order. Give a later order the same `gaps` to count both together."""
+    """The grades of one order.
+
+    The looks of a split share one `gaps`, which counts them together, and one `runs`, which counts the
+    draws of each case so that its repeats are numbered on from look to look.
+    """
 
     def __init__(
-        self, store: Store, results: OrderResults, split: StoredSplit, gaps: GapCount, keep: Keep
+        self,
+        store: Store,
+        results: OrderResults,
+        split: StoredSplit,
+        gaps: GapCount,
+        keep: Keep,
+        runs: Counter[str] | None = None,
     ) -> None:
         arms = range(len(results.order.arms))
         self.results = results
-        self.grades: list[tuple[str, tuple[Grade, ...]]] = []
-        """For each draw with no missing episode: its family, and a grade for each arm."""
+        self.draws: list[MarkedDraw] = []
         self.criteria = CriterionCounts(len(arms))
         self.actor_models: set[str] = set()
         self.judge_models: set[str] = set()
         self.flags: list[Counter[Flag]] = [Counter() for _ in arms]
         self.index: list[DrawIndex] = []
         self._gaps = gaps
+        self._runs = Counter() if runs is None else runs
         page: list[Draw] = []
         for draw in self._draws(store, split):
             page.append(draw)
@@ -68,8 +88,9 @@ class Marking:
             self._close(page, keep)
 
     def _draws(self, store: Store, split: StoredSplit) -> Iterator[Draw]:
-        for case, part, item, repeat, episodes in expected_draws(store, self.results.order):
-            family = split.family_of(case)
+        for case, part, item, _, episodes in expected_draws(store, self.results.order):
+            family, repeat = split.family_of(case), self._runs[case.id]
+            self._runs[case.id] += 1
             yield Draw(case.id, family, part, item, repeat, self._mark(case, family, episodes))
 
     def _mark(self, case: Case, family: str, episodes: list[int]) -> tuple[Side, ...]:
@@ -85,7 +106,8 @@ class Marking:
             failed = tuple(name for name, met in zip(graded.criteria, graded.passed, strict=True) if not met)
             sides.append(Side(self.results.place(episode), failed))
         if len(found) == len(episodes):
-            self.grades.append((family, tuple(_grade(case, graded) for graded in found)))
+            grades = tuple(_grade(case, graded) for graded in found)
+            self.draws.append(MarkedDraw(case.id, family, grades, tuple(found)))
             self.criteria.add(case, sides)
         return tuple(sides)
 
@@ -103,7 +125,4 @@ class Marking:
 
 
 def _grade(case: Case, graded: Graded) -> Grade:
-    critical_failed = any(
-        row.critical and not met for row, met in zip(case.rubric, graded.passed, strict=True)
-    )
-    return Grade(sum(graded.passed), len(graded.passed), critical_failed)
+    return grade_of(case.rubric, graded.passed)

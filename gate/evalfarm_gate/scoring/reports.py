@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+from pydantic import field_serializer
 
 from evalfarm_core.model.jobs import Place
 from evalfarm_core.model.results import Flag
 from evalfarm_core.model.roles import Role
 from evalfarm_core.records import Digest, Record, Stored
 from evalfarm_gate.policy import Decision
+from evalfarm_gate.policy.length import LengthEffect
 
-_DECISIVE = {
+_FIGURES = (
     "families",
     "wins",
     "losses",
@@ -20,7 +24,8 @@ _DECISIVE = {
     "candidate_score",
     "mean_delta",
     "p_value",
-}
+)
+_LATER_FIGURES = ("finding", "lower_bound", "stopped_early", "looks")
 
 
 class MissingEpisode(Record):
@@ -63,6 +68,25 @@ class CriterionReport(Record):
     """Episodes on each arm."""
     passed: tuple[int, ...]
     """By arm."""
+    wordings: int = 1
+    """In how many ways the cases that were added up describe it."""
+
+
+class UnstableCase(Record):
+    case_id: str
+    arm: str
+    repeats: int
+    lowest: float
+    highest: float
+    criteria: tuple[str, ...]
+    """Those that passed in some repeats and failed in others."""
+
+
+class Caution(Record):
+    """A reason to doubt a result. It names no case, so a sealed holdout's can be shown."""
+
+    code: str
+    message: str
 
 
 class FamilyScore(Record):
@@ -76,6 +100,8 @@ class Side(NamedTuple):
     judgment: Place | None
     """None if the episode is missing."""
     failed: tuple[str, ...]
+    order: Digest | None = None
+    """Of a later look. The reader takes it from the page's index."""
 
 
 class Draw(NamedTuple):
@@ -87,6 +113,8 @@ class Draw(NamedTuple):
     item: int
     repeat: int
     arms: tuple[Side, ...]
+    scored: bool = True
+    """Likewise from the page's index."""
 
     @property
     def flipped(self) -> bool:
@@ -98,6 +126,10 @@ class DrawPage(Stored):
     format: Literal["draws/1"] = "draws/1"
     draws: tuple[Draw, ...]
 
+    @field_serializer("draws")
+    def _without_what_the_index_holds(self, draws: tuple[Draw, ...]) -> list[Any]:
+        return [(*draw[:5], [side[:2] for side in draw.arms]) for draw in draws]
+
 
 class DrawIndex(Record):
     """Lets a reader go straight to the page that it wants."""
@@ -105,6 +137,10 @@ class DrawIndex(Record):
     page: Digest
     draws: int
     flipped: int
+    order: Digest | None = None
+    """Set if the draws are not of the split's first order."""
+    scored: bool = True
+    """False for pairs that only tested a family in doubt."""
 
 
 class SplitReport(Stored):
@@ -126,7 +162,17 @@ class SplitReport(Stored):
     by_family: Digest | None = None
     confirm: dict[str, int] = {}
     """While this names families, the split is undecided: each is to be run again, that many times."""
+    next_look: dict[str, tuple[int, int]] = {}
+    """Likewise, with the start and the end of the pairs that each family is to run."""
     confirmation_episodes: int = 0
+    confirmation_draws: tuple[DrawIndex, ...] = ()
+    unscored_episodes: int = 0
+    """Those among `expected` that only tested families in doubt."""
+    unstable_cases: int = 0
+    """Cases whose repeats disagree on some criterion, on one arm."""
+    most_unstable: tuple[UnstableCase, ...] = ()
+    length: LengthEffect | None = None
+    warnings: tuple[Caution, ...] = ()
 
     @property
     def invalid(self) -> bool:
@@ -135,14 +181,29 @@ class SplitReport(Stored):
     @property
     def undecided(self) -> bool:
         """Whether the policy has ordered another look."""
-        return bool(self.confirm)
+        return bool(self.confirm or self.next_look)
 
     def pairs_wanted(self, sizes: Mapping[str, int]) -> dict[str, range]:
         """That look, as `Look.pairs`."""
+        if self.next_look:
+            return {family: range(*ends) for family, ends in self.next_look.items()}
         return {family: range(repeats * sizes[family]) for family, repeats in self.confirm.items()}
 
-    def substance(self) -> list[object]:
-        """What `verify` compares. Wording and the choice of examples may differ between releases."""
-        figures = self.decision.model_dump(include=_DECISIVE) if self.decision else {}
-        counts = [self.expected, self.families, self.gaps.count, self.reasons, self.confirm]
-        return [*counts, *(arm.score for arm in self.arms), *figures.values()]
+    def follows_from(self, derived: SplitReport) -> bool:
+        """For `verify`: whether this stored report says what one derived again from the judgments says.
+
+        Wording and the choice of examples may differ between releases, and floats in their last places.
+        """
+        figures = _FIGURES + _LATER_FIGURES if self.decision and self.decision.finding else _FIGURES
+        stored, again = self._substance(figures), derived._substance(figures)
+        return len(stored) == len(again) and all(
+            math.isclose(one, other, rel_tol=1e-9, abs_tol=1e-300)
+            if isinstance(one, float) and isinstance(other, float)
+            else one == other
+            for one, other in zip(stored, again, strict=True)
+        )
+
+    def _substance(self, figures: tuple[str, ...]) -> list[object]:
+        counts = [self.expected, self.families, self.gaps.count, self.reasons, self.confirm, self.next_look]
+        decided = [getattr(self.decision, name) for name in figures] if self.decision else []
+        return [*counts, *(arm.score for arm in self.arms), *decided]

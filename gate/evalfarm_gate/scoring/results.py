@@ -81,7 +81,7 @@ class OrderResults:
     """Reads the manifest's pages and the last result of each episode. It reads no transcript."""
 
     def __init__(self, store: Store, order: Digest, manifest: Digest) -> None:
-        self._digest = order
+        self.digest = order
         self.order = store.get(order, Order)
         self.manifest = store.get(manifest, Manifest)
         if self.manifest.order != order:
@@ -124,7 +124,7 @@ class OrderResults:
         segments = prefetched(self.segments.get, wanted, ahead=8)
         for places, segment in zip(wanted.values(), segments, strict=True):
             for episode, index in places:
-                inside = segment.order == self._digest and 0 <= index < len(segment.entries)
+                inside = segment.order == self.digest and 0 <= index < len(segment.entries)
                 if inside and self._ends(episode, segment.entries[index]):
                     yield episode, segment.entries[index].body
 

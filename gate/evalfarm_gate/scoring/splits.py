@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from evalfarm_core.errors import Damaged
 from evalfarm_core.model.results import Flag
-from evalfarm_gate.policy import Evidence, GatePolicy, Grade, Look, Pair, advance, split_score
+from evalfarm_gate.policy import Evidence, GatePolicy, Look, Pair, advance, split_score
 from evalfarm_gate.project.packs import StoredSplit
 from evalfarm_gate.scoring.criteria import most_failed
 from evalfarm_gate.scoring.families import keep_families
 from evalfarm_gate.scoring.gaps import GapCount
 from evalfarm_gate.scoring.looks import FamilySizes
-from evalfarm_gate.scoring.marking import Keep, Marking
-from evalfarm_gate.scoring.reports import ArmReport, FamilyScore, Gaps, SplitReport
+from evalfarm_gate.scoring.marking import Keep, MarkedDraw, Marking
+from evalfarm_gate.scoring.repeats import unstable_cases
+from evalfarm_gate.scoring.reports import ArmReport, DrawIndex, FamilyScore, Gaps, SplitReport
 from evalfarm_gate.scoring.results import OrderResults
 from evalfarm_storage.store import Store
 
@@ -25,7 +27,7 @@ def score_training(store: Store, split: StoredSplit, results: OrderResults, keep
     gaps = GapCount()
     marking = Marking(store, results, split, gaps, keep)
     reasons = ("missing_evidence",) if gaps.gaps().count else ()
-    report = _report(split, [marking], [], gaps.gaps(), reasons)
+    report = _report(split, [(Look(), marking)], gaps.gaps(), reasons)
     return report if report.invalid else report.model_copy(update={"weakest": _weakest(marking)})
 
 
@@ -34,12 +36,18 @@ def decide_split(
 ) -> SplitReport:
     """`results` are those of every look so far, in order. The incumbent is each order's first arm."""
     gaps, sizes = GapCount(), FamilySizes(store, split)
-    markings = [Marking(store, each, split, gaps, keep) for each in results]
+    runs: Counter[str] = Counter()
+    markings = [Marking(store, each, split, gaps, keep, runs) for each in results]
     reasons = _why_invalid(markings, gaps.gaps())
     # An invalid look ends the split, so only the last can be one. The policy is never shown it.
-    looks, decision = advance(policy, sizes, map(_evidence, markings[:-1] if reasons else markings))
-    scored = [marking for marking, look in zip(markings, looks, strict=False) if look.scored]
-    report = _report(split, scored, markings[len(scored) :], gaps.gaps(), reasons)
+    evidence = [_evidence(marking) for marking in (markings[:-1] if reasons else markings)]
+    try:
+        looks, decision = advance(policy, sizes, evidence)
+    except ValueError as error:
+        raise Damaged(
+            f"A split's looks do not follow from its policy: {error}. Run `evalfarm verify`."
+        ) from None
+    report = _report(split, list(zip(looks, markings, strict=False)), gaps.gaps(), reasons)
     if reasons:
         return report
     if decision is None:
@@ -54,11 +62,14 @@ def decide_split(
 
 
 def _evidence(marking: Marking) -> Evidence:
-    return Evidence([Pair(family, *grades) for family, grades in marking.grades])
+    return Evidence.of([Pair(draw.family, *draw.grades) for draw in marking.draws])
 
 
 def _as_stored(look: Look, sizes: FamilySizes) -> dict[str, object]:
-    return {"confirm": {family: len(pairs) // sizes[family] for family, pairs in (look.pairs or {}).items()}}
+    wanted = (look.pairs or {}).items()
+    if look.confirmation:
+        return {"confirm": {family: len(pairs) // sizes[family] for family, pairs in wanted}}
+    return {"next_look": {family: (pairs.start, pairs.stop) for family, pairs in wanted}}
 
 
 def _why_invalid(markings: Sequence[Marking], gaps: Gaps) -> tuple[str, ...]:
@@ -77,46 +88,60 @@ def _served(markings: Sequence[Marking]) -> tuple[tuple[str, ...], tuple[str, ..
 
 
 def _report(
-    split: StoredSplit,
-    scored: Sequence[Marking],
-    confirmations: Sequence[Marking],
-    gaps: Gaps,
-    reasons: tuple[str, ...],
+    split: StoredSplit, looks: Sequence[tuple[Look, Marking]], gaps: Gaps, reasons: tuple[str, ...]
 ) -> SplitReport:
-    actor_models, judge_models = _served([*scored, *confirmations])
-    arms = range(len(scored[0].results.order.arms))
+    own = [marking for look, marking in looks if not look.confirmation]
+    scored = [marking for look, marking in looks if look.scored]
+    actor_models, judge_models = _served([marking for _, marking in looks])
+    names = [arm.name for arm in own[0].results.order.arms]
+    unstable, most_unstable = unstable_cases(() if reasons else _draws(own), names)
     return SplitReport(
-        expected=sum(marking.results.order.episodes for marking in scored),
+        expected=_episodes(own),
         families=split.families,
         gaps=gaps,
         reasons=reasons,
-        arms=tuple(_arm_report(scored, arm, valid=not reasons) for arm in arms),
+        arms=tuple(_arm_report(own, () if reasons else scored, arm) for arm in range(len(names))),
         actor_models=actor_models,
         judge_models=judge_models,
         criteria=() if reasons else most_failed([marking.criteria for marking in scored]),
-        draws=tuple(index for marking in scored for index in marking.index),
-        confirmation_episodes=sum(marking.results.order.episodes for marking in confirmations),
+        draws=tuple(_index(looks, confirmation=False)),
+        confirmation_episodes=_episodes(marking for look, marking in looks if look.confirmation),
+        confirmation_draws=tuple(_index(looks, confirmation=True)),
+        unscored_episodes=_episodes(own) - _episodes(scored),
+        unstable_cases=unstable,
+        most_unstable=most_unstable,
     )
 
 
-def _arm_report(scored: Sequence[Marking], arm: int, *, valid: bool) -> ArmReport:
-    grades = ((family, by_arm[arm]) for marking in scored for family, by_arm in marking.grades)
-    tries = [marking.results.tries[arm] for marking in scored]
+def _episodes(markings: Iterable[Marking]) -> int:
+    return sum(marking.results.order.episodes for marking in markings)
+
+
+def _draws(markings: Iterable[Marking]) -> Iterator[MarkedDraw]:
+    return (draw for marking in markings for draw in marking.draws)
+
+
+def _index(looks: Sequence[tuple[Look, Marking]], *, confirmation: bool) -> Iterator[DrawIndex]:
+    for number, (look, marking) in enumerate(looks):
+        if look.confirmation == confirmation:
+            source = {"order": marking.results.digest if number else None, "scored": look.scored}
+            yield from (index.model_copy(update=source) for index in marking.index)
+
+
+def _arm_report(markings: Sequence[Marking], scored: Sequence[Marking], arm: int) -> ArmReport:
+    tries = [marking.results.tries[arm] for marking in markings]
     return ArmReport(
-        name=scored[0].results.order.arms[arm].name,
-        score=split_score(grades) if valid else None,
+        name=markings[0].results.order.arms[arm].name,
+        score=split_score((draw.family, draw.grades[arm]) for draw in _draws(scored)) if scored else None,
         attempts=sum(each.all for each in tries),
         failed_attempts=dict(sum((each.failed for each in tries), Counter[str]())),
-        flags=dict(sum((marking.flags[arm] for marking in scored), Counter[Flag]())),
+        flags=dict(sum((marking.flags[arm] for marking in markings), Counter[Flag]())),
     )
 
 
 def _weakest(marking: Marking) -> tuple[FamilyScore, ...]:
-    grades: defaultdict[str, list[Grade]] = defaultdict(list)
-    for family, by_arm in marking.grades:
-        grades[family].append(by_arm[0])
-    scores = sorted(
-        (sum(grade.passed / grade.total for grade in found) / len(found), family)
-        for family, found in grades.items()
-    )
+    by_family = defaultdict(list)
+    for draw in marking.draws:
+        by_family[draw.family].append(draw.grades[0].score)
+    scores = sorted((sum(found) / len(found), family) for family, found in by_family.items())
     return tuple(FamilyScore(family=family, score=score) for score, family in scores[:_WORST_FAMILIES])

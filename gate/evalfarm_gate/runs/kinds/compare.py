@@ -11,7 +11,7 @@ from evalfarm_gate.runs.state import Run
 
 
 class Compare(RunKind):
-    takes = frozenset({"instructions", "drop_skills"})
+    takes = frozenset({"instructions", "drop_skills", "goal"})
 
     def check(self, request: RunRequest) -> None:
         if request.instructions is None:

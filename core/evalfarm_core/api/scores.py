@@ -1,0 +1,31 @@
+"""The parts of a split's document that explain its scores."""
+
+from __future__ import annotations
+
+from evalfarm_core.api.base import Nested
+
+
+class Caution(Nested):
+    code: str
+    message: str
+
+
+class UnstableCase(Nested):
+    """A case whose repeats disagree, on the arm where they disagree most."""
+
+    case_id: str
+    arm: str
+    repeats: int
+    lowest: float
+    highest: float
+    criteria: tuple[str, ...]
+    """Those that passed in some repeats and failed in others."""
+
+
+class LengthEffect(Nested):
+    incumbent_characters: int
+    candidate_characters: int
+    """Each is the mean over episodes of all that the actor wrote."""
+    gain_at_equal_length: float | None = None
+    """Null unless the candidate gained, is clearly longer, and enough pairs are of about equal length."""
+    explains_gain: bool = False
