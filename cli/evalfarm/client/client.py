@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import os
 import secrets
-from collections.abc import Mapping
-from typing import Literal, Self
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, Literal, Self
 
 from evalfarm.client import runs
+from evalfarm.client.episodes import episodes
 from evalfarm.client.http import Connection, segment
 from evalfarm_core.api.learners import CheckDocument, SessionDocument
 from evalfarm_core.api.revisions import RevisionDocument
@@ -34,6 +37,15 @@ class Client:
             raise BadInput("Give the gate's address, or set EVALFARM_URL. `evalfarm up` starts a gate.")
         project = project or os.environ.get("EVALFARM_PROJECT") or "default"
         self._gate = Connection(url, token or os.environ.get("EVALFARM_TOKEN"), project)
+
+    @staticmethod
+    def local(folder: str | os.PathLike[str] = ".", *, project: str | None = None) -> Client:
+        """A farm in this process, with the settings and the store of that folder. It needs no gate."""
+        # Named, not imported: that class builds on this one, and on services that most programs never need.
+        client: Client = resolve_name("evalfarm.embedded.local_client:LocalClient")(
+            Path(folder).expanduser(), project
+        )
+        return client
 
     def __enter__(self) -> Self:
         return self
@@ -88,6 +100,10 @@ class Client:
     def wait(self, run_id: str, *, timeout: float | None = None) -> Run:
         """Until the run ends or pauses, through a restart of the gate. Past `timeout` seconds it raises."""
         return runs.wait(self._gate, run_id, timeout=timeout)
+
+    def episodes(self, run_id: str) -> Iterator[dict[str, Any]]:
+        """The episodes of the run's export, a dict each, as `pandas.DataFrame` takes them. None is sealed."""
+        return episodes(self._gate, run_id)
 
     def start_session(self, learner: str | None = None, *, key: str | None = None) -> Session:
         """Pin a session to the active revision. Starting again with the same `key` returns the first."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from evalfarm_core.api.base import Document
 from evalfarm_core.model.cases import SPLITS, Case, Split
@@ -29,6 +29,8 @@ class EpisodeDocument(Document):
     split: Split
     case_id: str
     family: str
+    domain: str | None
+    metadata: dict[str, Any]
     repeat: int
     """Counts from 0."""
     arm: str
@@ -98,6 +100,8 @@ def _document(case: Case, draw: Draw, arm: str, episode: Episode | None, scored:
         split=case.split,
         case_id=draw.case_id,
         family=draw.family,
+        domain=case.domain,
+        metadata=case.metadata,
         repeat=draw.repeat,
         arm=arm,
         missing=episode is None,
