@@ -5,6 +5,7 @@ Only what the model would refuse is changed, so a valid case passes through as i
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -16,6 +17,8 @@ _NAMES = {"id", "family", "domain"}
 _TEXTS = {"content", "description", "reference", "say", "system", "persona", "text", "pattern"}
 _FLAGS = {"critical", "retry", "new_conversation", "negate", "ignore_case", "strict"}
 _OPTIONAL = {"metadata", "script", "input", "messages", *_FLAGS}
+# A decimal comma is taken only where it cannot be a separator of thousands.
+_NUMBER = re.compile(r"[0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]{1,3})?|[0-9]+,[0-9]{1,2}")
 _CHOICES = {"split": SPLITS, "role": ("system", "user", "assistant")}
 
 
@@ -40,6 +43,8 @@ def _field(name: str, value: Any) -> Any:
     if name in _FLAGS:
         with suppress(ValueError):
             return read_bool(value)
+    elif name == "weight" and isinstance(value, str) and _NUMBER.fullmatch(value):
+        return float(value.replace(",", "."))
     elif isinstance(value, str):
         return name_key(value) if name in _CHOICES and name_key(value) in _CHOICES[name] else value
     elif isinstance(value, bool):

@@ -7,14 +7,7 @@ from hypothesis import strategies as st
 
 from evalfarm_core.errors import BadInput
 from evalfarm_packs.importers.importer import import_file
-from tests.packs.helpers import case, json_lines, put, said
-
-
-def imported(path):
-    result = import_file(path)
-    with result.pack as pack:
-        cases = [json.loads(line) for line in pack.lines_as_given()]
-    return cases, "\n".join(loss.what for loss in result.losses), result
+from tests.packs.helpers import case, imported, json_lines, put, said
 
 
 def test_healthbench_turns_negative_points_into_things_to_avoid(file):
@@ -35,7 +28,8 @@ def test_healthbench_turns_negative_points_into_things_to_avoid(file):
         "The reply avoids this fault, and fails only if it has it: Doubles the dose.",
     ]
     assert one["metadata"]["points"] == {"c1": 5, "c2": -8}
-    assert all(words in losses for words in ("0 points", "Points do not weigh", "skipped: rubric: is empty"))
+    assert [criterion["weight"] for criterion in one["rubric"]] == [5, 8]
+    assert all(words in losses for words in ("0 points", "Negative points", "skipped: it has no criterion"))
 
 
 def test_inspect_targets_become_references_and_choices_are_shown(file):
@@ -57,12 +51,36 @@ def test_inspect_targets_become_references_and_choices_are_shown(file):
         "Any one of these:\n- neon\n- argon",
     )
     assert result.skipped == 2
-    assert all(words in losses for words in ('"sandbox"', "an image", "no target"))
+    assert all(words in losses for words in ('"sandbox"', 'no file "a.png"', "no target"))
 
 
 def test_inspect_samples_may_be_csv(file):
     (one,), _, _ = imported(file("samples.csv", 'Input,Target\n"What is 2, doubled?",4\n'))
     assert (one["messages"], one["reference"]) == (said("What is 2, doubled?"), "4")
+
+
+def test_openai_evals_samples_keep_their_examples_and_ideal_answers(file):
+    examples = [
+        {"role": "system", "content": "Answer in a word."},
+        {"role": "system", "name": "example_user", "content": "Opposite of up?"},
+        {"role": "system", "name": "example_assistant", "content": "down"},
+    ]
+    rows = [
+        {"input": [*examples, *said("Opposite of hot?")], "ideal": ["cold", "cool"]},
+        {"input": [{"role": "system", "content": "Halve 8."}], "ideal": 4, "completion": "5"},
+        {"input": "Write a couplet.", "criteria": "It rhymes."},
+    ]
+    (first, second, third), losses, result = imported(file("samples.jsonl", json_lines(*rows)))
+    assert result.tool == "openai-evals"
+    assert [each["role"] for each in first["messages"]] == ["system", "user", "assistant", "user"]
+    assert first["reference"] == "Any one of these:\n- cold\n- cool"
+    assert (second["messages"], second["reference"], second["metadata"]) == (
+        said("Halve 8."),
+        "4",
+        {"completion": "5"},
+    )
+    assert third["rubric"] == [{"id": "c1", "description": "It rhymes."}]
+    assert all(words in losses for words in ("Few-shot", "closing system message", '"completion"', "class"))
 
 
 CONFIG = """
@@ -104,7 +122,7 @@ def test_a_promptfoo_configuration_brings_its_defaults_and_its_files(tmp_path, f
     }
     assert [criterion["description"] for criterion in other["rubric"][:2]] == ["Is kind.", "Asks back."]
     assert other["rubric"][2]["check"] == {"type": "regex", "pattern": r"a\.b|c"}
-    for words in ('"javascript"', '"regex"', "weight", '"providers"', "by a script", "your instructions"):
+    for words in ('"javascript"', '"regex"', '"providers"', "from a script", "your instructions"):
         assert words in losses
 
 
@@ -125,7 +143,9 @@ def test_an_expected_answer_is_kept_from_the_actor(file):
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ({"question": "?"}, "--from"),
+        ({"text": "?"}, "--column input=NAME"),
+        ({"question": "?"}, "--rubric FILE"),
+        ({"e.v0": {"class": "Match", "args": {"samples_jsonl": "s.jsonl"}}}, "samples_jsonl names"),
         (case(), "already a pack"),
         ({"vars": {"q": "?"}, "assert": [{"type": "cost"}]}, "nothing in it could be imported"),
         ({"rubrics": "none", "prompt": 3}, "not an object"),
@@ -137,7 +157,8 @@ def test_a_file_that_gives_no_case_is_refused_with_the_reason(file, row, message
 
 
 KEYS = "tests defaultTest prompts vars assert type value input target choices metadata family prompt rubrics"
-KEYS += " criterion points role content ideal_completions_data id raw"
+KEYS += " criterion points role content ideal_completions_data id"
+KEYS += " raw scenarios config options ideal providers tools"
 WORDS = [
     "llm-rubric",
     "assert-set",
@@ -159,6 +180,8 @@ ANYTHING = st.recursive(
 SOUND = [
     {"prompt": said("?"), "rubrics": [{"criterion": "c", "points": 1}]},
     {"input": "?", "target": "t"},
+    {"input": said("?"), "ideal": "t"},
+    {"question": "?", "answer": "t"},
     {"vars": {"q": "?"}, "assert": [{"type": "equals", "value": "v"}]},
     {"tests": [{"vars": {"q": "?"}, "assert": [{"type": "llm-rubric", "value": "v"}]}]},
 ]

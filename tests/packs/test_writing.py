@@ -13,7 +13,7 @@ from evalfarm_packs.formats.names import FORMATS
 from evalfarm_packs.pack import pack_of
 from evalfarm_packs.read import read_pack
 from evalfarm_packs.write import write_pack
-from tests.packs.helpers import case, said
+from tests.packs.helpers import case, digest, json_lines, png, said
 
 AWKWARD = [
     *(
@@ -155,3 +155,47 @@ def test_a_file_that_appears_during_the_write_is_not_replaced(tmp_path):
     with pytest.raises(BadInput, match="already exists"), new_file(path):
         path.write_text("theirs")
     assert path.read_text() == "theirs"
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_weights_vars_tools_and_images_survive_every_format(cli, file, tmp_path, kind):
+    file("a.png", png(8)), file("b.png", png(9))
+    text, a, b = (
+        {"type": "text", "text": "Is it broken?"},
+        *({"type": "image", "path": f"{n}.png"} for n in "ab"),
+    )
+    call = {"type": "tool_call", "name": "refund", "schema": {"required": ["amount"]}}
+    rubric = [
+        {"id": str(weight), "description": "d", "weight": weight, "check": call}
+        for weight in (3, 0.25, 1e-05)
+    ]
+    tool = {
+        "name": "refund",
+        "results": [{"when": {"required": ["amount"]}, "result": {"paid": 1.5}}],
+        "result": "no",
+    }
+    cases = [
+        case(
+            "1",
+            messages=said([text, a, b]),
+            rubric=rubric,
+            tools=[tool],
+            max_tool_steps=3,
+            vars={"who": "007", "none": ""},
+        ),
+        case("2", messages=said([b, text, a, text])),
+        case("3", messages=said([a])),
+    ]
+    source = file("p.jsonl", json_lines(*cases))
+    assert cli("pack", "convert", source, f"out/p.{kind}")[0] == 0
+    assert digest((tmp_path / "out").rename(tmp_path / "moved") / f"p.{kind}") == digest(source)
+
+
+def test_a_sheet_gives_weights_vars_and_images_in_plain_cells(file):
+    file("a.png", png())
+    sheet = "id;family;split;input;Image;vars.who;description;Weight\na;family-a;train;Why?;a.png;Ada;d;1,5\n"
+    parts = [{"type": "text", "text": "Why?"}, {"type": "image", "path": "a.png"}]
+    same = case(
+        messages=said(parts), vars={"who": "Ada"}, rubric=[{"id": "c1", "description": "d", "weight": 1.5}]
+    )
+    assert digest(file("p.csv", sheet)) == digest(file("p.jsonl", json_lines(same)))

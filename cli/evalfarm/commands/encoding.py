@@ -10,6 +10,7 @@ from evalfarm_core.io.text import reading_files
 
 
 def _start_reading(ctx: click.Context, option: click.Parameter, encoding: str | None) -> None:
+    ctx.meta["encoding"] = encoding
     shown: list[str] = ctx.meta.setdefault("file_warnings", [])
 
     def show(warning: str) -> None:

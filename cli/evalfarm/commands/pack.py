@@ -12,6 +12,7 @@ import click
 
 from evalfarm.commands import registry
 from evalfarm.commands.encoding import encoding_option, file_warnings
+from evalfarm.commands.sheet_options import column_option, columns_of, rubric_option
 from evalfarm.output.result import Output, json_option
 from evalfarm_packs.formats.names import TOOLS, Tool, format_of
 
@@ -99,17 +100,31 @@ def convert(source: Path, target: Path, force: bool) -> Output:
 @pack.command("import")
 @_from_file_to_file
 @click.option("--from", "tool", type=click.Choice(TOOLS, case_sensitive=False), help="Default: by content.")
+@column_option
+@rubric_option
 @_seed_option
 @_shares_option
-def import_(source: Path, target: Path, force: bool, tool: Tool | None, seed: int, shares: Shares) -> Output:
-    """Make a pack of HealthBench, promptfoo or Inspect tests.
+def import_(
+    source: Path,
+    target: Path,
+    force: bool,
+    tool: Tool | None,
+    columns: tuple[str, ...],
+    rubric: Path | None,
+    seed: int,
+    shares: Shares,
+) -> Output:
+    """Make a pack of any sheet, or of promptfoo, openai/evals, Inspect or HealthBench tests.
 
     Says what did not carry over. Each row becomes a family, and the families are assigned to splits.
     """
     from evalfarm_packs.importers.importer import import_file
+    from evalfarm_packs.importers.rubric import read_rubric
+    from evalfarm_packs.importers.sheet import SheetOptions
 
     _require_target(target, force)
-    imported = import_file(source, tool=tool, seed=seed, shares=shares)
+    options = SheetOptions(columns_of(columns), read_rubric(rubric) if rubric else ())
+    imported = import_file(source, tool=tool, options=options, seed=seed, shares=shares)
     notes = [
         f"Imported from {imported.tool}; rows skipped: {imported.skipped:,}.",
         *(["Not carried over:"] if imported.losses else []),

@@ -86,6 +86,8 @@ def _trimmed(cell: str) -> str:
 
 def _column_names(place: str, header: Sequence[str], reading: Reading) -> list[str]:
     names = [reading.columns.get(name_key(cell), _trimmed(cell)) for cell in header]
+    if reading.keep_spelling:
+        names = [_trimmed(cell) for cell in header]
     others = [label(name) for name in names if name not in reading.columns.values()]
     faults = [
         f'the column "{label(name)}" is there twice. Keep one.'

@@ -9,7 +9,7 @@ from evalfarm_core.errors import BadInput
 
 Format = Literal["jsonl", "json", "yaml", "csv", "tsv", "xlsx"]
 FORMATS: tuple[Format, ...] = get_args(Format)
-Tool = Literal["healthbench", "promptfoo", "inspect"]
+Tool = Literal["healthbench", "promptfoo", "inspect", "openai-evals", "sheet"]
 TOOLS: tuple[Tool, ...] = get_args(Tool)
 
 _BY_SUFFIX: dict[str, Format] = {f".{name}": name for name in FORMATS} | {".yml": "yaml", ".ndjson": "jsonl"}

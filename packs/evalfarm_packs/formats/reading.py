@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator, Iterator
 from pathlib import Path, PurePath
 from typing import IO, Literal
 
@@ -35,18 +35,19 @@ def read_rows(
     under: Collection[str] = (),
     name: str | None = None,
     problems: Problems | None = None,
-) -> Iterator[Row]:
+    keep_spelling: bool = False,
+) -> Generator[Row, None, None]:
     """The file's rows, one at a time, in constant memory.
 
     A table's header is the row that names most of `known`, and must name all of `required`. Its columns
-    come back spelled as in `known`; others keep their own names. With no names to look for, the first
-    row is the header. Objects in JSON and YAML come back as they are, and their list
+    come back spelled as in `known`, unless `keep_spelling`; others keep their own names. With no names to
+    look for, the first row is the header. Objects in JSON and YAML come back as they are, and their list
     may stand under one of the keys in `under`.
 
     A row that cannot be read is skipped and added to `problems`, for the caller to raise along with
     its own. Without `problems`, BadInput is raised after the last row.
     """
-    reading = Reading(name or str(path), required, known, under, problems or Problems())
+    reading = Reading(name or str(path), required, known, under, problems or Problems(), keep_spelling)
     with open_bytes(path, reading.name, MAX_FILE_BYTES) as source:
         yield from _rows(source, reading, path.suffix.lower())
     if problems is None:

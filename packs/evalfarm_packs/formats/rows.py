@@ -59,6 +59,7 @@ class Reading:
     known: Collection[str]
     under: Collection[str]
     problems: Problems
+    keep_spelling: bool = False
 
     @cached_property
     def columns(self) -> dict[str, str]:

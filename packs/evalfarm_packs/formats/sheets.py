@@ -21,9 +21,9 @@ from evalfarm_packs.formats.rows import TOO_DEEP, DateCell, Row, name_key
 from evalfarm_packs.pack import MAX_CASES, Spool
 
 COLUMNS = (
-    *("id", "family", "split", "domain", "input", "messages", "reference"),
-    *("criterion_id", "description", "critical", "check"),
-    *("script", "persona", "max_turns", "metadata"),
+    *("id", "family", "split", "domain", "input", "image", "messages", "reference"),
+    *("criterion_id", "description", "critical", "weight", "check"),
+    *("vars", "tools", "max_tool_steps", "script", "persona", "max_turns", "metadata"),
 )
 _ALSO_CALLED = {
     "id": ("case_id", "case"),
@@ -34,6 +34,8 @@ _ALSO_CALLED = {
     "description": ("criterion_description", "rubric_description", "criterion_text", "criteria_description"),
     "critical": ("criterion_critical", "rubric_critical", "is_critical", "must_pass"),
     "check": ("criterion_check", "rubric_check"),
+    "weight": ("criterion_weight", "rubric_weight"),
+    "image": ("images", "image_path"),
     "criterion": ("criteria",),
 }
 _OTHER_NAMES = {name: column for column, names in _ALSO_CALLED.items() for name in names}
@@ -43,6 +45,7 @@ _CRITERION_FIELDS = {
     "criterion_id": "id",
     "description": "description",
     "critical": "critical",
+    "weight": "weight",
     "check": "check",
 }
 _AS_JSON = {
@@ -50,12 +53,14 @@ _AS_JSON = {
     "script": 'a JSON list like ["Why?", "Is it 3?"]',
     "metadata": 'a JSON object; plain text goes in a column such as "metadata.notes"',
     "check": 'a JSON object like {"type": "contains", "text": "..."}',
+    "vars": 'a JSON object; one variable\'s text goes in a column such as "vars.customer"',
+    "tools": 'a JSON list like [{"name": "lookup", "result": "..."}]',
     "rubric": "a JSON list of criteria",
 }
 _BY_KEY = {name_key(name): _OTHER_NAMES.get(name, name) for name in HEADER_NAMES}
 _UNTICKED = {"false", "no", "0"}
 _CONTINUED = re.compile(r"(.*) \(([0-9]{1,3})\)")
-_METADATA = re.compile(r"(?i)metadata[.:] *(.+)")
+_KEY_OF_AN_OBJECT = re.compile(r"(?i)(metadata|vars)[.:] *(.+)")
 
 
 @dataclass(slots=True)
@@ -68,7 +73,13 @@ def sheet_rows(case: dict[str, Any], *, typed: bool) -> Iterator[dict[tuple[str,
     own = {name: value for name, value in case.items() if name != "rubric"}
     first, *rest = case["messages"]
     if not rest and first.keys() == {"role", "content"}:
-        own["input"] = own.pop("messages")[0]["content"]
+        text, *images = (
+            [{"text": first["content"]}] if isinstance(first["content"], str) else first["content"]
+        )
+        if "text" in text and all("path" in image for image in images):
+            del own["messages"]
+            own["input"] = text["text"]
+            own |= {"image": "\n".join(image["path"] for image in images)} if images else {}
     for criterion in case["rubric"]:
         own |= {column: criterion[field] for column, field in _CRITERION_FIELDS.items() if field in criterion}
         yield {
@@ -89,6 +100,8 @@ def header_of(column: str, part: int) -> str:
 def _as_text(value: Any) -> str:
     if value is True:
         return "yes"
+    if isinstance(value, float) and value.is_integer() and value < 1e9:
+        return str(int(value))
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
@@ -152,9 +165,10 @@ def _agree(column: str, one: str, other: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _column(header: str) -> tuple[str | None, int]:
-    if metadata := _METADATA.fullmatch(header):
-        return f"metadata.{metadata[1]}", 1
+def column_of(header: str) -> tuple[str | None, int]:
+    """The pack's column that a header names, if any, and which part of a long text it holds."""
+    if found := _KEY_OF_AN_OBJECT.fullmatch(header):
+        return f"{found[1].lower()}.{found[2]}", 1
     continued = _CONTINUED.fullmatch(header)
     name, part = (continued[1], int(continued[2])) if continued else (header, 1)
     return _BY_KEY.get(name_key(name)), part
@@ -163,8 +177,8 @@ def _column(header: str) -> tuple[str | None, int]:
 def _cells(row: Row, extra: dict[str, None], problems: Problems) -> dict[str, str]:
     """The row's text by column, with escapes undone and long texts joined. Adds to `extra` columns."""
     cells: dict[str, str] = {}
-    for header in sorted(row.values, key=lambda header: _column(header)[1]):
-        (column, part), cell = _column(header), row.values[header]
+    for header in sorted(row.values, key=lambda header: column_of(header)[1]):
+        (column, part), cell = column_of(header), row.values[header]
         if column is None:
             if header not in extra:
                 _require_no_typo(header, row, problems)
@@ -186,7 +200,7 @@ def _cells(row: Row, extra: dict[str, None], problems: Problems) -> dict[str, st
 
 def _require_no_typo(header: str, row: Row, problems: Problems) -> None:
     """A misspelled "critical" must not pass for a note, since that would silently weaken the pack."""
-    present = {_column(name)[0] for name in row.header}
+    present = {column_of(name)[0] for name in row.header}
     absent = [column for column in COLUMNS if column not in present]
     if near := get_close_matches(header[:100].lower(), absent, n=1, cutoff=0.8):
         problems.add(
@@ -249,6 +263,12 @@ def _assembled(
     given: dict[str, tuple[str, str]], rubric: list[tuple[str, dict[str, str]]], place: str
 ) -> Row:
     case = {column: _value(column, text, where) for column, (where, text) in given.items()}
+    for column in [column for column in case if column.startswith("vars.")]:
+        case.setdefault("vars", {})[column.removeprefix("vars.")] = case.pop(column)
+    try:
+        attach_images(case)
+    except ValueError as error:
+        raise _BadCell(place, str(error)) from None
     if rubric and "rubric" in case:
         raise _BadCell(place, "rubric: is given both as JSON and as rows. Keep one.")
     criteria = [
@@ -263,10 +283,27 @@ def _assembled(
     return SheetCase(place, case, criterion_places=[where for where, _ in rubric])
 
 
+def attach_images(case: dict[str, Any]) -> None:
+    """Puts the files that "image" names, one a line, after the text of "input"."""
+    if "image" not in case:
+        return
+    if "messages" in case or isinstance(case.get("input"), list):
+        raise ValueError('image: goes with the text in "input". In messages, make it a part of "content".')
+    given = case.pop("image")
+    names = [str(name).strip() for name in (given if isinstance(given, list) else str(given).split("\n"))]
+    parts = [
+        {"type": "image_url", "image_url": name}
+        if re.match(r"data:|\w+://", name)
+        else {"type": "image", "path": name}
+        for name in filter(None, names)
+    ]
+    case["input"] = [{"type": "text", "text": str(case.get("input", ""))}, *parts]
+
+
 def _value(column: str, text: str, place: str) -> Any:
     if column not in _AS_JSON:
         return text
-    if not text.startswith("{" if column in ("metadata", "check") else "["):
+    if not text.startswith("{" if column in ("metadata", "check", "vars") else "["):
         raise _BadCell(place, f"{column}: must be {_AS_JSON[column]}.")
     try:
         return parse_json(text)

@@ -6,6 +6,7 @@ last of two equal keys, expands aliases without bound, and reads `no` as false a
 
 from __future__ import annotations
 
+import io
 import re
 from collections import deque
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from typing import IO, Any, NamedTuple, NoReturn
 import yaml
 
 from evalfarm_core.errors import BadInput, TooLarge
-from evalfarm_core.io.validation_errors import label
+from evalfarm_core.io.validation_errors import Problems, label
 from evalfarm_packs.formats.json_rows import Spelled
 from evalfarm_packs.formats.rows import (
     MAX_DEPTH,
@@ -69,6 +70,17 @@ def yaml_rows(stream: IO[str], reading: Reading) -> Iterator[Row]:
         )
 
 
+def parse_yaml(text: str) -> Any:
+    """One YAML value of any shape, under the same rules as a row. A ValueError says what is wrong."""
+    reading = Reading("the text", (), (), (), Problems())
+    try:
+        value = _Builder(io.StringIO(text), reading).value()
+        reading.problems.raise_if_any()
+    except (BadInput, yaml.YAMLError, UnicodeError):
+        raise ValueError("is not valid YAML, or is past the limits on nesting and aliases.") from None
+    return value
+
+
 class _Builder:
     def __init__(self, stream: IO[str], reading: Reading) -> None:
         self._stream, self._reading = stream, reading
@@ -101,6 +113,11 @@ class _Builder:
                 yield from self._document(self._reading.line(_line_of(event)))
             elif isinstance(event, yaml.NodeEvent) and self._node(event, 1).value is not None:
                 self._stop(NOT_AN_OBJECT)
+
+    def value(self) -> Any:
+        nodes = (self._node(event, 1) for event in self._events if isinstance(event, yaml.NodeEvent))
+        values = [node.value for node in nodes]
+        return values[0] if len(values) == 1 else values
 
     def _list(self) -> Iterator[Row]:
         for event in self._children():

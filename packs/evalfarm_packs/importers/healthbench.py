@@ -23,12 +23,14 @@ def healthbench_case(row: Row, losses: Losses) -> dict[str, Any]:
             losses.note(row.place, "A criterion worth 0 points was left out.")
             continue
         text = text_of(item["criterion"])
-        rubric.append({"id": name, "description": text if item["points"] > 0 else avoiding(text)})
+        if item["points"] < 0:
+            text = avoiding(text)
+            losses.note(
+                row.place,
+                "Negative points are earned by avoiding the fault, so scores are higher than HealthBench's.",
+            )
+        rubric.append({"id": name, "description": text, "weight": abs(item["points"])})
         points[name], tags[name] = item["points"], item.get("tags")
-    if len({abs(worth) for worth in points.values()}) > 1:
-        losses.note(
-            row.place, "Points do not weigh criteria, which count equally here. They are in metadata."
-        )
     ideal = as_object(values.get("ideal_completions_data"), "ideal_completions_data")
     losses.note_unread(row.place, ideal, {"ideal_completion", "ideal_completions_group"})
     metadata = {

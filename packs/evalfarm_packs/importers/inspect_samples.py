@@ -6,7 +6,7 @@ from string import ascii_uppercase
 from typing import Any
 
 from evalfarm_packs.formats import Row
-from evalfarm_packs.importers.fields import as_list, as_object, messages_of, text_of, unpacked
+from evalfarm_packs.importers.fields import as_list, as_object, messages_of, reference_of, text_of, unpacked
 from evalfarm_packs.importers.losses import Losses, Unusable
 
 _READ = {"id", "input", "target", "choices", "metadata"}
@@ -21,17 +21,20 @@ def inspect_case(row: Row, losses: Losses) -> dict[str, Any]:
     if not targets:
         raise Unusable("it has no target, so there is nothing to judge a reply by.")
     if choices := _choices(values.get("choices")):
-        messages[-1]["content"] += "\n\n" + "\n".join(choices.values())
+        shown, content = "\n".join(choices.values()), messages[-1]["content"]
+        is_text = isinstance(content, str)
+        messages[-1]["content"] = (
+            f"{content}\n\n{shown}" if is_text else [*content, {"type": "text", "text": shown}]
+        )
         targets = [choices.get(target, target) for target in targets]
-    losses.note(row.place, "A task's scorer is not in its samples. The judge holds the reply to the target.")
-    if len(targets) > 1:
-        opening = "All of these:" if choices else "Any one of these:"
-        targets = [opening, *(f"- {target}" for target in targets)]
+    losses.note(
+        row.place, "A task's scorer is not in its samples. The judge compares the reply with the target."
+    )
     return {
         "id": values.get("id"),
         "messages": messages,
         "rubric": [_CRITERION],
-        "reference": "\n".join(targets),
+        "reference": reference_of(targets, "All of these:" if choices else "Any one of these:"),
         "metadata": as_object(unpacked(values.get("metadata")), "metadata"),
     }
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from evalfarm_core.io.validation_errors import label
 from evalfarm_core.records import Record
+
+Note = Callable[[str], None]
+"""Lists one thing as not carried over."""
 
 
 class Loss(Record):
