@@ -20,8 +20,10 @@ def maintainer_reply(request: Node) -> str:
 
 
 def proposer_reply(request: Node) -> str:
-    used = {node.attributes["id"] for name in ("skill", "tried") for node in request.find(name)}
-    for habit, case_ids in _missed_habits(request).items():
+    used = {node.attributes["id"] for name in ("skill", "tried", "raced") for node in request.find(name)}
+    aims = {node.attributes.get("pattern") for node in request.find("aim")}
+    missed = sorted(_missed_habits(request).items(), key=lambda item: f"does-not-{item[0].id}" not in aims)
+    for habit, case_ids in missed:
         if habit.id not in used:
             hypothesis = f"The tutor omits this in {_count(case_ids)}, and should do it once it is told to."
             return _skill(habit.id, habit.title, habit.advice, hypothesis, case_ids)

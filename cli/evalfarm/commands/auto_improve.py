@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from evalfarm.commands.options import run_options
+from evalfarm.commands.options import run_options, search_options
 from evalfarm.output.result import Output
 from evalfarm_core.errors import BadInput
 
@@ -14,10 +14,15 @@ from evalfarm_core.errors import BadInput
 @click.command("auto-improve", options_metavar="--cases PACK [OPTIONS]")
 @click.argument("topic", nargs=-1, metavar="")
 @click.option("--cases", metavar="PACK", help="A pack's file, or the name of a registered pack.")
+@search_options
 @click.option("--force", is_flag=True, help="Lift the cooldown. It lifts nothing else.")
 @run_options
 def auto_improve(topic: tuple[str, ...], **options: Any) -> Output:
-    """Bench the active revision, learn from its failures, propose a skill, and test it as `promote` does."""
+    """Bench the active revision, learn from its failures, propose a skill, and test it as `promote` does.
+
+    With --rounds or --proposals it searches: skills race on the training cases, and only the best
+    candidate is tested. Try --rounds 6 --proposals 4.
+    """
     from evalfarm.commands.follow import experiment
 
     def require_a_pack() -> dict[str, Any]:

@@ -72,3 +72,13 @@ def run_options(command: F) -> F:
         report_options,
         farm_options,
     )(command)
+
+
+def search_options(command: F) -> F:
+    rounds = "Search on training for up to this many rounds, then test one finalist."
+    proposals = "Skills to propose and race in each round."
+    return _together(
+        click.option("--rounds", type=click.IntRange(1, 50), default=1, metavar="N", help=rounds),
+        click.option("--proposals", type=click.IntRange(1, 16), default=1, metavar="K", help=proposals),
+        click.option("--no-promote", is_flag=True, help="End after validation, and spend no holdout."),
+    )(command)

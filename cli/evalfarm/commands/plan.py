@@ -9,7 +9,14 @@ from typing import Any
 import click
 
 from evalfarm.commands.encoding import encoding_option
-from evalfarm.commands.options import FILE, cap_options, cases_option, drop_skills_option, goal_option
+from evalfarm.commands.options import (
+    FILE,
+    cap_options,
+    cases_option,
+    drop_skills_option,
+    goal_option,
+    search_options,
+)
 from evalfarm.embedded.reach import farm_options, reach
 from evalfarm.output.result import Output
 
@@ -32,6 +39,7 @@ def _a_gain(ctx: click.Context, option: click.Parameter, gain: float | None) -> 
 @drop_skills_option
 @goal_option
 @click.option("--force", is_flag=True, help="Plan an auto-improve without its cooldown.")
+@search_options
 @cap_options
 @click.option(
     "--gain",
@@ -63,7 +71,8 @@ def plan(kind: str | None, cases: str, candidate: Path | None, revision: Path | 
     if candidate and revision:
         raise click.UsageError("Give --candidate or --revision, not both.")
     file = candidate or revision
-    kind = kind or ("teaching-bench" if revision else "auto-improve" if asked["force"] and not file else None)
+    improving = asked["force"] or asked["no_promote"] or asked["rounds"] * asked["proposals"] > 1
+    kind = kind or ("teaching-bench" if revision else "auto-improve" if improving and not file else None)
     if kind == "auto-improve" and (file or asked["drop_skills"]):
         raise click.UsageError(
             "auto-improve writes its own candidate, so it takes no file and drops no skills."

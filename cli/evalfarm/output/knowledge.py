@@ -71,6 +71,8 @@ def _proposal(proposal: dict[str, Any], terminal: Terminal) -> None:
 
 
 def _outcome(proposal: dict[str, Any]) -> Piece:
+    if proposal.get("round") and not proposal["candidate"]:
+        return f"tried on training in round {proposal['round']}"
     reasons = f" ({', '.join(proposal['reasons'])})" if proposal["reasons"] else ""
     return proposal["status"] + reasons, "green" if proposal["accepted"] else ""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from evalfarm.output.calibration import render_calibration
+from evalfarm.output.search import render_search
 from evalfarm.output.terminal import Piece, Terminal
 from evalfarm_core.api import phrases
 from evalfarm_core.api.runs import Incomplete, ProposalDocument, RunDocument, SplitDocument
@@ -26,7 +27,11 @@ def render_run(run: RunDocument, terminal: Terminal) -> None:
         _missing(split, terminal)
         for remark in phrases.remarks(split):
             terminal.single_line((f"  {remark}", "dim"))
-        if name == "train" and run.proposal:
+        if name == "train" and run.search:
+            render_search(run.search, terminal)
+            if run.proposal:
+                _missing(run.proposal, terminal)
+        elif name == "train" and run.proposal:
             _proposal(run.proposal, terminal)
     if run.calibration:
         terminal.line()

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field, StrictBool, StringConstraints
 
 from evalfarm_core.api.base import Document, Problem
-from evalfarm_core.api.requests import CapsRequest, Instructions
+from evalfarm_core.api.requests import CapsRequest, Instructions, Proposals, Rounds
 from evalfarm_core.api.runs import Caps, StageName
 from evalfarm_core.model.cases import Split
 from evalfarm_core.model.goals import Goal
@@ -24,6 +24,9 @@ class PlanRequest(CapsRequest):
     instructions: Instructions | None = None
     drop_skills: StrictBool = False
     goal: Goal = "better"
+    rounds: Rounds = 1
+    proposals: Proposals = 1
+    no_promote: StrictBool = False
     force: StrictBool = False
     gain: Annotated[float, Field(ge=-1, le=1, strict=True)] | None = None
     """The candidate's true gain in score, for the chances. By default 0.1, or 0 for the goal no-worse."""

@@ -18,6 +18,8 @@ MAX_VARIANTS = 32
 MAX_LABELS = 100_000
 
 Instructions = Annotated[str, StringConstraints(max_length=MAX_BASE_CHARACTERS)]
+Rounds = Annotated[StrictInt, Field(ge=1, le=50)]
+Proposals = Annotated[StrictInt, Field(ge=1, le=16)]
 
 
 class CapsRequest(Record):
@@ -54,6 +56,11 @@ class RunRequest(CapsRequest):
     drop_skills: StrictBool = False
     goal: Goal = "better"
     """What `compare` or `promote` must show. The margin of `no-worse` is the farm's."""
+    rounds: Rounds = 1
+    proposals: Proposals = 1
+    """With more than one of either, `auto-improve` searches on training before it tests one finalist."""
+    no_promote: StrictBool = False
+    """Ends `auto-improve` after validation."""
     force: StrictBool = False
     """Lifts auto-improve's cooldown, and nothing else."""
     key: Annotated[str, StringConstraints(min_length=1, max_length=500)] | None = None

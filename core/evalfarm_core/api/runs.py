@@ -8,6 +8,7 @@ from typing import Literal
 from evalfarm_core.api.base import Document, Nested, Problem, when_set
 from evalfarm_core.api.revisions import Skill
 from evalfarm_core.api.scores import Caution, LengthEffect, UnstableCase
+from evalfarm_core.api.search import SearchDocument
 from evalfarm_core.model.cases import Split
 from evalfarm_core.model.goals import DEFAULT_MARGIN, Finding, Goal
 from evalfarm_core.model.results import Flag
@@ -274,6 +275,7 @@ class RunDocument(Document):
     """The pointer's, when the run was submitted."""
     splits: dict[Split, SplitDocument]
     proposal: ProposalDocument | None = when_set()
+    search: SearchDocument | None = when_set()
     calibration: CalibrationDocument | None = when_set()
     notes: list[str]
     repairable: bool

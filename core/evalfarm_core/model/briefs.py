@@ -44,6 +44,33 @@ class TrainingFailure(Record):
     failed: tuple[FailedCriterion, ...]
 
 
+class TrainingSuccess(Record):
+    """An episode that did well, with the descriptions of the criteria that it met."""
+
+    split: Literal["train"]
+    case_id: str
+    family: str
+    conversations: tuple[Conversation, ...]
+    met: tuple[str, ...]
+
+
+class RacedSkill(Record):
+    """An earlier proposal of the same search, and what it did on training cases."""
+
+    skill: Skill
+    gain: float
+    fixed: tuple[str, ...]
+    broken: tuple[str, ...]
+
+
+class Aim(Record):
+    """What sets one of a round's proposers apart from the others."""
+
+    pattern: str | None = None
+    approach: int = 1
+    """Above 1, earlier proposers of the round have the same pattern."""
+
+
 class Trial(Record):
     """An earlier proposal. The proposer learns whether it was accepted, and none of its scores."""
 
@@ -58,9 +85,13 @@ class Brief(Stored):
     failures: tuple[TrainingFailure, ...]
     patterns: tuple[Pattern, ...]
     tried: tuple[Trial, ...] = ()
+    successes: tuple[TrainingSuccess, ...] = ()
+    raced: tuple[RacedSkill, ...] = ()
+    aim: Aim | None = None
+    """These three belong to a search."""
 
     @property
     def citable(self) -> set[str]:
         """The ids of the training cases that the brief shows or its patterns cite."""
         earlier = (case_id for pattern in self.patterns for case_id in pattern.evidence_ids)
-        return {*(failure.case_id for failure in self.failures), *earlier}
+        return {*(episode.case_id for episode in (*self.failures, *self.successes)), *earlier}

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeVar
 
-from evalfarm_core.model.briefs import Brief, Pattern, TrainingFailure
+from evalfarm_core.model.briefs import Brief, Pattern, TrainingFailure, TrainingSuccess
 from evalfarm_core.model.cases import Case, Message
 from evalfarm_core.model.conversations import Conversation, ToolCall, Turn, as_read, numbered
 from evalfarm_core.model.images import interleaved
@@ -17,6 +17,7 @@ from evalfarm_core.prompts.messages import REQUEST_FRAMING, Picture, ReplyShape,
 from evalfarm_core.prompts.messages import Line as Line
 from evalfarm_core.prompts.messages import Request as Request
 from evalfarm_core.prompts.messages import utf8_length as utf8_length
+from evalfarm_core.prompts.search import ABOUT_SUCCESSES, about_the_search, search_tags
 from evalfarm_core.prompts.tags import Tag, lay_out
 
 M = TypeVar("M", bound=Message)
@@ -154,8 +155,9 @@ def learner_request(prompt: str, given: LearnerInput, subject: str | None = None
 
 
 def maintainer_request(prompt: str, brief: Brief, subject: str | None = None) -> Request:
-    ask = "Update the index. Reply with the JSON object alone."
-    return _request(prompt, _evidence(brief, subject), ask, FINDINGS)
+    tags = [*_evidence(brief, subject), *(_success(each, subject) for each in brief.successes)]
+    ask = f"Update the index. {ABOUT_SUCCESSES if brief.successes else ''}Reply with the JSON object alone."
+    return _request(prompt, tags, ask, FINDINGS)
 
 
 def proposer_request(prompt: str, brief: Brief, subject: str | None = None) -> Request:
@@ -163,8 +165,10 @@ def proposer_request(prompt: str, brief: Brief, subject: str | None = None) -> R
         _skill("tried", trial.skill, outcome="accepted" if trial.accepted else "rejected")
         for trial in brief.tried
     ]
-    ask = f"Propose one skill. {_room(brief.skills)} Reply with the JSON object alone."
-    return _request(prompt, [*_evidence(brief, subject), *tried], ask, PROPOSAL)
+    ask = (
+        f"Propose one skill. {about_the_search(brief)}{_room(brief.skills)} Reply with the JSON object alone."
+    )
+    return _request(prompt, [*_evidence(brief, subject), *tried, *search_tags(brief)], ask, PROPOSAL)
 
 
 def retried(request: Request, unusable: Sequence[str]) -> Request:
@@ -266,6 +270,12 @@ def _failure(failure: TrainingFailure, subject: str | None) -> Tag:
     ]
     parts = [*_conversations(failure.conversations, subject, images=False), *failed]
     return Tag("episode", parts, {"case_id": failure.case_id, "family": failure.family})
+
+
+def _success(success: TrainingSuccess, subject: str | None) -> Tag:
+    parts = _conversations(success.conversations, subject, images=False)
+    parts += [Tag("met", row) for row in success.met]
+    return Tag("success", parts, {"case_id": success.case_id, "family": success.family})
 
 
 def _room(skills: Sequence[Skill]) -> str:

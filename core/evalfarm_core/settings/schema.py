@@ -199,6 +199,8 @@ class RunSettings(_Section):
     max_attempts: Annotated[int, Field(ge=1, le=100)] = 5
     outage_seconds: Positive = 60
     """How long a pool may be down, or the fleet without workers, before a run pauses."""
+    search_cases: Annotated[int, Field(ge=8, le=1_000)] = 32
+    """How many training cases each race and each check of a search runs."""
     stall_seconds: Positive = 900
     """How long a run may go without progress for any other reason."""
     reuse_hours: Positive = 24

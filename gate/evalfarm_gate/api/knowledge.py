@@ -38,4 +38,4 @@ def list_snapshots(access: Reader, paging: Paging) -> Page[SnapshotDocument]:
 def list_proposals(access: Reader, paging: Paging) -> Page[PastProposal]:
     """Newest first, the rejected and the unusable ones too."""
     made = history.proposals(access.project)
-    return paging.page(made, lambda each: each[0].id, lambda each: history.proposal_document(*each))
+    return paging.page(made, lambda each: each.key, history.proposal_document)

@@ -21,11 +21,11 @@ router = APIRouter(prefix=PROJECT_PREFIX + "/runs", tags=["runs"])
 @router.post("", status_code=202)
 def submit_run(access: Runner, request: RunRequest) -> RunDocument:
     """Start a run. `promote` and `auto-improve` need that scope and, below admin, a registered pack."""
-    activates = kind_of(request).activates(request)
-    if activates:
+    promoting = kind_of(request).needs_promote_scope(request)
+    if promoting:
         access.caller.require("promote")
     pack = find_pack(access.project.store, request.pack)
-    if activates and not access.caller.may("admin"):
+    if promoting and not access.caller.may("admin"):
         _require_registered(access, pack)
     return run_document(submit(access.project, request, pack, access.caller.name))
 
@@ -70,7 +70,7 @@ def unseal_run(access: Admin, run: str) -> RunDocument:
 
 def _require_control(access: Access, run: str) -> None:
     spec = load_run(access.project, run).spec
-    if kind_of(spec).activates(spec):
+    if kind_of(spec).needs_promote_scope(spec):
         access.caller.require("promote")
 
 

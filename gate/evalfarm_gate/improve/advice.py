@@ -8,12 +8,19 @@ from evalfarm_core.errors import BadInput
 from evalfarm_core.model.briefs import Brief, Findings
 from evalfarm_core.model.results import Maintenance, Proposal
 from evalfarm_core.model.revisions import Revision, Skill, with_skill
-from evalfarm_core.records import Digest, Stored
+from evalfarm_core.records import Digest, Record, Stored
 from evalfarm_gate.scoring.gaps import GapCount
 from evalfarm_gate.scoring.marking import Keep
 from evalfarm_gate.scoring.reports import GapCause, Gaps
 from evalfarm_gate.scoring.results import OrderResults
 from evalfarm_storage.store import Store
+
+
+class Offer(Record):
+    """What one of a search's proposers came to."""
+
+    skill: Skill | None
+    aim: str | None
 
 
 class AdviceReport(Stored):
@@ -22,6 +29,8 @@ class AdviceReport(Stored):
     findings: Findings | None = None
     skill: Skill | None = None
     candidate: Digest | None = None
+    proposals: tuple[Offer, ...] = ()
+    """In a search, one for each call, in place of `skill` and `candidate`."""
 
 
 def read_advice(store: Store, incumbent: Digest | None, results: OrderResults, keep: Keep) -> AdviceReport:
@@ -37,6 +46,19 @@ def read_advice(store: Store, incumbent: Digest | None, results: OrderResults, k
     gaps = GapCount()
     gaps.add(results, 0, "")
     return AdviceReport(gaps=gaps.gaps())
+
+
+def read_proposals(store: Store, results: OrderResults) -> AdviceReport:
+    bodies, gaps, offers = dict(results.last_results()), GapCount(), []
+    for call, part in enumerate(results.order.parts):
+        brief, body = store.get(part.source, Brief), bodies.get(call)
+        skill = body.skill if isinstance(body, Proposal) else None
+        if skill is None:
+            gaps.add(results, call, "")
+        elif not brief.citable.intersection(skill.evidence_ids):
+            skill = None
+        offers.append(Offer(skill=skill, aim=brief.aim.pattern if brief.aim else None))
+    return AdviceReport(gaps=gaps.gaps(), proposals=tuple(offers))
 
 
 def _candidate(brief: Brief, skill: Skill, incumbent: Digest | None) -> Revision | None:

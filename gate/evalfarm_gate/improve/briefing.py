@@ -9,14 +9,20 @@ from itertools import islice
 from operator import itemgetter
 from typing import TypeVar
 
-from evalfarm_core.model.briefs import Brief, FailedCriterion, TrainingFailure, Trial
+from evalfarm_core.model.briefs import (
+    Brief,
+    FailedCriterion,
+    Pattern,
+    TrainingFailure,
+    TrainingSuccess,
+    Trial,
+)
 from evalfarm_core.model.conversations import Conversation, ToolCall, Turn
 from evalfarm_core.model.revisions import Revision
 from evalfarm_core.records import Record, canonical_bytes, digest_of
-from evalfarm_gate.improve import knowledge
-from evalfarm_gate.improve.advice import AdviceReport
+from evalfarm_gate.improve import history, knowledge
 from evalfarm_gate.project.context import Project
-from evalfarm_gate.runs.state import Run, find_run
+from evalfarm_gate.runs.state import Run
 from evalfarm_gate.scoring.episodes import Episodes
 from evalfarm_gate.scoring.reports import Draw
 
@@ -24,6 +30,8 @@ R = TypeVar("R", bound=Record)
 
 MOST_FAILURES = 24
 FAILURE_BYTES = 80_000
+SUCCESS_BYTES = 20_000
+_MOST_SUCCESSES = 6
 _PATTERN_BYTES = 30_000
 _TRIAL_BYTES = 24_000
 _MOST_TRIALS = 20
@@ -35,9 +43,7 @@ _CRITERIA_KEPT = 12
 
 
 def write_brief(run: Run, incumbent: Revision, training: Episodes) -> Brief:
-    failures = (_failure(training, draw) for draw in spread(training.draws(), run.id))
-    sample = _within(FAILURE_BYTES, islice(filter(None, failures), MOST_FAILURES))
-    return background(run.project, incumbent).model_copy(update={"failures": sample})
+    return background(run.project, incumbent).model_copy(update={"failures": failures(training, run.id)})
 
 
 def background(project: Project, incumbent: Revision) -> Brief:
@@ -46,18 +52,43 @@ def background(project: Project, incumbent: Revision) -> Brief:
         base=incumbent.base,
         skills=incumbent.skills,
         failures=(),
-        patterns=_within(_PATTERN_BYTES, knowledge.patterns(project.store)),
-        tried=_within(_TRIAL_BYTES, (trial for _, trial in islice(trials(project), _MOST_TRIALS))),
+        patterns=known_patterns(project),
+        tried=within_trial_bytes(trial for _, trial in islice(trials(project), _MOST_TRIALS)),
     )
 
 
+def known_patterns(project: Project) -> tuple[Pattern, ...]:
+    return _within(_PATTERN_BYTES, knowledge.patterns(project.store))
+
+
+def within_trial_bytes(records: Iterable[R]) -> tuple[R, ...]:
+    return _within(_TRIAL_BYTES, records)
+
+
 def trials(project: Project) -> Iterator[tuple[str, Trial]]:
-    """Each proposal whose run has ended, with that run's id, newest first."""
-    for _, snapshot in knowledge.snapshots(project.store):
-        run = find_run(project, snapshot.run)
-        advice = run.report("propose", AdviceReport) if run and run.state.ended_at else None
-        if run and advice and advice.skill:
-            yield run.id, Trial(skill=advice.skill, accepted=run.state.status == "accepted")
+    """Each skill that the gate accepted or rejected, with its run's id, newest first."""
+    for proposal in history.proposals(project):
+        run = proposal.run
+        if proposal.skill and run.state.status in ("accepted", "rejected") and proposal.candidate():
+            yield run.id, Trial(skill=proposal.skill, accepted=run.state.status == "accepted")
+
+
+def failures(training: Episodes, seed: str, arm: int = 0) -> tuple[TrainingFailure, ...]:
+    found = (_failure(training, draw) for draw in spread(_on_arm(training, arm), seed))
+    return _within(FAILURE_BYTES, islice(filter(None, found), MOST_FAILURES))
+
+
+def successes(training: Episodes, arm: int) -> tuple[TrainingSuccess, ...]:
+    """The episodes that failed least, one a family. They show what a new skill must not disturb."""
+    best: dict[str, Draw] = {}
+    for draw in sorted(_on_arm(training, arm), key=lambda draw: len(draw.arms[0].failed)):
+        best.setdefault(draw.family, draw)
+    found = (_success(training, draw) for draw in best.values())
+    return _within(SUCCESS_BYTES, islice(filter(None, found), _MOST_SUCCESSES))
+
+
+def _on_arm(training: Episodes, arm: int) -> Iterator[Draw]:
+    return (draw._replace(arms=(draw.arms[arm],)) for draw in training.draws())
 
 
 def spread(draws: Iterable[Draw], seed: str) -> Iterator[Draw]:
@@ -118,6 +149,20 @@ def _failure(training: Episodes, draw: Draw) -> TrainingFailure | None:
         family=draw.family,
         conversations=tuple(map(_shortened, episode.execution.conversations[-_CONVERSATIONS_KEPT:])),
         failed=tuple(islice(failed, _CRITERIA_KEPT)),
+    )
+
+
+def _success(training: Episodes, draw: Draw) -> TrainingSuccess | None:
+    case, episode = training.case(draw), training.episode(draw.arms[0])
+    met = [_clipped(row.description) for row in case.rubric if row.id not in draw.arms[0].failed]
+    if episode is None or case.split != "train" or 2 * len(met) <= len(case.rubric):
+        return None
+    return TrainingSuccess(
+        split=case.split,
+        case_id=case.id,
+        family=draw.family,
+        conversations=tuple(map(_shortened, episode.execution.conversations[-_CONVERSATIONS_KEPT:])),
+        met=tuple(met[:_CRITERIA_KEPT]),
     )
 
 

@@ -1,4 +1,4 @@
-"""`auto-improve`: score the incumbent, ask for one skill that answers its failures, and gate the result."""
+"""`auto-improve`: score the incumbent, ask for skills that answer its failures, and gate one candidate."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from evalfarm_core.settings.schema import Settings
 from evalfarm_gate.improve import cooldown, knowledge
 from evalfarm_gate.improve.advice import AdviceReport, read_advice
 from evalfarm_gate.improve.briefing import write_brief
+from evalfarm_gate.improve.search import kind as search
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.project.packs import StoredPack
 from evalfarm_gate.runs.kinds.base import MISSING_EVIDENCE, Course, Outcome, Outlined, RunKind
@@ -31,12 +32,21 @@ from evalfarm_gate.scoring.marking import Keep
 from evalfarm_gate.scoring.reports import SplitReport
 from evalfarm_gate.scoring.results import OrderResults
 
-_STAGES: tuple[StageName, ...] = ("train", "maintain", "propose", "validation", "holdout")
-
 
 class AutoImprove(RunKind):
+    takes = frozenset({"rounds", "proposals", "no_promote"})
+
     def outline(self, request: RunRequest, settings: Settings) -> list[Outlined]:
-        return [Outlined(name) for name in _STAGES]
+        tests = (
+            [Outlined("validation")] if request.no_promote else [Outlined("validation"), Outlined("holdout")]
+        )
+        if search.is_asked_for(request):
+            return [*search.outline(request, settings), *tests]
+        return [Outlined("train"), Outlined("maintain"), Outlined("propose"), *tests]
+
+    def freeze(self, spec: Spec, project: Project, request: RunRequest, pack: StoredPack) -> Spec:
+        frozen = search.freeze(project, spec, request) if search.is_asked_for(request) else None
+        return spec.model_copy(update={"search": frozen, "no_promote": request.no_promote})
 
     def roles(self, project: Project, pack: StoredPack, splits: Iterable[Split]) -> set[Role]:
         return super().roles(project, pack, splits) | {"maintainer", "proposer"}
@@ -49,9 +59,15 @@ class AutoImprove(RunKind):
         cooldown.begin(project, force=request.force, key=request.key)
 
     def activates(self, run: RunRequest | Spec) -> bool:
+        return not run.no_promote
+
+    def needs_promote_scope(self, run: RunRequest | Spec) -> bool:
+        """Even without promoting, it writes the knowledge that later proposals rest on."""
         return True
 
     def course(self, run: Run) -> Course:
+        if run.spec.search:
+            return (yield from search.course(run, run.spec.search))
         training = yield from Training(arms=(new_arm(run, "incumbent", run.spec.incumbent),)).report()
         if training.invalid:
             return Outcome("invalid", training.reasons)
@@ -66,10 +82,14 @@ class AutoImprove(RunKind):
         return (yield from gate(run, proposal.candidate))
 
     def candidate(self, run: Run) -> Digest | None:
+        if run.spec.search:
+            return search.finalist(run, run.spec.search)
         proposal = run.report("propose", AdviceReport)
         return proposal.candidate if proposal else None
 
     def describe(self, run: Run) -> dict[str, Any]:
+        if run.spec.search:
+            return search.describe(run, run.spec.search)
         maintained = run.report("maintain", AdviceReport)
         if maintained is None:
             return {}
@@ -79,7 +99,14 @@ class AutoImprove(RunKind):
         return {"proposal": ProposalDocument(**fields, summary=summary, skill=latest.skill)}
 
     def notes(self, run: Run) -> Iterable[str]:
-        if run.state.status == "completed":
+        if run.spec.no_promote and run.state.status == "accepted":
+            yield (
+                "Only validation ran. To promote this candidate, on fresh draws of both splits: "
+                f"evalfarm promote --from {run.id} --cases {run.spec.pack}"
+            )
+        if run.spec.search:
+            yield from search.notes(run, run.spec.search)
+        elif run.state.status == "completed":
             yield "Every training episode passed, so there is nothing to propose. Add harder training cases."
 
 

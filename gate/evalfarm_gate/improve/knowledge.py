@@ -19,7 +19,7 @@ _REPEAT_SEARCH = 50
 
 
 class Snapshot(Stored):
-    """One for each run that got as far as proposing, whatever became of the proposal."""
+    """One for each run, or round of a search, that got as far as proposing, whatever followed."""
 
     format: Literal["knowledge/1"] = "knowledge/1"
     run: str
@@ -28,6 +28,7 @@ class Snapshot(Stored):
     patterns: tuple[Pattern, ...]
     """The latest first."""
     parent: Digest | None = None
+    round: int = 0
 
 
 class _Head(Stored):
@@ -45,13 +46,13 @@ def patterns(store: Store) -> tuple[Pattern, ...]:
     return next((snapshot.patterns for _, snapshot in snapshots(store)), ())
 
 
-def learn(project: Project, run: str, findings: Findings) -> None:
-    """Merge the maintainer's findings in, once for each run. A pattern with a known id replaces that one."""
+def learn(project: Project, run: str, findings: Findings, round: int = 0) -> None:
+    """Merge the maintainer's findings in, once a round. A pattern with a known id replaces that one."""
     store = project.store
 
     def merged(head: _Head | None) -> _Head:
         recent = list(islice(_chain(store, head.snapshot if head else None), _REPEAT_SEARCH))
-        if head and any(snapshot.run == run for _, snapshot in recent):
+        if head and any((snapshot.run, snapshot.round) == (run, round) for _, snapshot in recent):
             return head
         known = {pattern.id: pattern for pattern in recent[0][1].patterns} if recent else {}
         found = {
@@ -59,6 +60,7 @@ def learn(project: Project, run: str, findings: Findings) -> None:
         }
         snapshot = Snapshot(
             run=run,
+            round=round,
             at=project.farm.now(),
             summary=findings.summary,
             patterns=(*found.values(), *(pattern for name, pattern in known.items() if name not in found)),

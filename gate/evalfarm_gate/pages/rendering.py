@@ -12,6 +12,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse
 
 from evalfarm_core.api import phrases
+from evalfarm_core.api.search import FATES
 from evalfarm_core.io.escape import printable
 from evalfarm_core.records import short
 
@@ -66,7 +67,9 @@ def templates() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals.update(phrases=phrases, stylesheet=Markup(_stylesheet()), policy=_policy())
+    environment.globals.update(
+        phrases=phrases, fates=FATES, stylesheet=Markup(_stylesheet()), policy=_policy()
+    )
     environment.filters.update(
         short=short,
         with_code=with_code,

@@ -7,6 +7,7 @@ from typing import Any
 from evalfarm_core.api.runs import RunDocument
 from evalfarm_gate.pages.diffs import diff_of
 from evalfarm_gate.pages.plots import gain_plot
+from evalfarm_gate.pages.search import search_plot
 from evalfarm_gate.runs import sealing
 from evalfarm_gate.runs.state import Run
 from evalfarm_gate.scoring.families import Families
@@ -20,6 +21,7 @@ def verdict_of(run: Run, document: RunDocument) -> dict[str, Any]:
         "models": {role: model.name for role, model in run.spec.models.items()},
         "diff": diff_of(store, old, new) if old and new and old != new else None,
         "flipped": {name: episodes.count(flipped=True) for name, episodes in opened.items()},
+        "search_plot": search_plot(document.search) if document.search else None,
         "plots": {
             name: gain_plot(split, opened[name].families() if name in opened else Families(store, None))
             for name, split in document.splits.items()

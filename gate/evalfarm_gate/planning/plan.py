@@ -142,8 +142,9 @@ class _Planner:
                 if stage.name == "propose":
                     candidate += workload.SKILL_TOKENS * workload.BYTES_A_TOKEN
             elif split == "train":
-                arms = [candidate] * stage.arms
-                yield workload.split_stage(split, self.profiles[split], arms, repeats * stage.share)
+                profile = self.profiles[split]
+                passes = stage.episodes / profile.cases if stage.episodes else repeats * stage.share
+                yield workload.split_stage(split, profile, [candidate] * stage.arms, passes)
             else:
                 yield from self._looks(split, [incumbent, candidate])
 

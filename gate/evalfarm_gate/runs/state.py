@@ -16,7 +16,7 @@ from evalfarm_core.api.runs import Status as Status
 from evalfarm_core.errors import Damaged, NotFound
 from evalfarm_core.model.cases import Split
 from evalfarm_core.model.goals import DEFAULT_MARGIN, Goal
-from evalfarm_core.model.orders import Arm
+from evalfarm_core.model.orders import Arm, Part
 from evalfarm_core.model.roles import Model, Role
 from evalfarm_core.protocol.run_control import Assignment, Caps, PauseReason, Spend
 from evalfarm_core.records import Digest, Record, Stored
@@ -45,6 +45,20 @@ LATER_LOOK: dict[Split, StageName] = {
 """The name of each look at a split after the first."""
 
 
+class SearchSpec(Record):
+    """What is frozen about the search of an `auto-improve` with several rounds or proposals."""
+
+    version: Literal[1]
+    """Of the search's rules. A stored search is replayed by the rules that it began with."""
+    rounds: int
+    proposals: int
+    block: int
+    sample: tuple[Part, ...]
+    """The training cases, in the order in which they are used."""
+    test_calls: int
+    """What testing a finalist is expected to take, and so what is kept back under a cap."""
+
+
 class Spec(Stored):
     """Frozen when the run is submitted."""
 
@@ -70,6 +84,8 @@ class Spec(Stored):
     """The arms of a sweep."""
     labels: Digest | None = None
     """The labels that a calibration compares the judge with."""
+    search: SearchSpec | None = None
+    no_promote: bool = False
     ledger_checked: int = 0
     """How many ledger entries the holdout had been checked against when the run was submitted."""
     warnings: tuple[str, ...] = ()

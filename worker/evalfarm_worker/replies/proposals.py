@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from evalfarm_core.errors import BadInput
 from evalfarm_core.model.briefs import Brief, Findings, Pattern
+from evalfarm_core.model.proposals import Unchanged, with_proposal
 from evalfarm_core.model.revisions import Skill, with_skill
 from evalfarm_core.records import Record
 from evalfarm_worker.outcomes import unusable
@@ -37,7 +38,9 @@ def read_skill(text: str, brief: Brief, scrubber: Scrubber) -> Skill:
     if not skill.evidence_ids:
         raise unusable("bad_proposal", "The skill cites no training case of the brief.")
     try:
-        with_skill(brief.skills, skill)
+        (with_proposal if brief.aim else with_skill)(brief.skills, skill)
+    except Unchanged:
+        pass  # A search drops a duplicate, which is cheaper than asking again.
     except BadInput as error:
         raise unusable("bad_proposal", error.message) from None
     return skill

@@ -35,6 +35,8 @@ class Outlined(NamedTuple):
     """On training, the revisions that are scored. For advice, the calls that are made."""
     share: float = 1
     """Of the training split's episodes."""
+    episodes: int | None = None
+    """On training, in place of `arms` and `share`, where the number does not depend on the pack."""
 
 
 class RunKind(ABC):
@@ -86,8 +88,12 @@ class RunKind(ABC):
     # Of a run.
 
     def activates(self, run: RunRequest | Spec) -> bool:
-        """Whether an accepted verdict moves the pointer. Such a run needs the scope `promote`."""
+        """Whether an accepted verdict moves the pointer."""
         return False
+
+    def needs_promote_scope(self, run: RunRequest | Spec) -> bool:
+        """Such a run also needs a registered pack, unless an admin submits it."""
+        return self.activates(run)
 
     @abstractmethod
     def course(self, run: Run) -> Course:
