@@ -31,7 +31,9 @@ def _check(backend: Backend, project: str, key: str) -> tuple[str, str | None]:
         # A live farm may delete a ref between the listing and the read.
         return key, _ref_problem(key, blob.data) if blob else None
     if blob is None:
-        return key, "is listed but cannot be read"
+        # Pruning, or the run index, may have deleted it since.
+        still_listed = key in backend.keys(key.rpartition("/")[0] + "/")
+        return key, "is listed but cannot be read" if still_listed else None
     intact = digest_of(blob.data) == "sha256:" + key.rpartition("/")[2]
     return key, None if intact else "no longer matches its digest"
 

@@ -1,4 +1,4 @@
-"""The five operations that a storage backend must offer."""
+"""The operations that a storage backend must offer."""
 
 from __future__ import annotations
 
@@ -35,8 +35,17 @@ class Backend(Protocol):
     def replace(self, key: str, data: bytes, version: str) -> bool:
         """Write if the key still has that version. False is as ambiguous as it is for `create`."""
 
-    def keys(self, prefix: str) -> Iterator[str]:
-        """Every key under the prefix, which is empty or ends with `/`, in sorted order."""
+    def version(self, key: str) -> str | None:
+        """The version that `read` would give, without transferring the bytes."""
+
+    def keys(self, prefix: str, after: str = "") -> Iterator[str]:
+        """Every key under the prefix, which is empty or ends with `/`, in sorted order.
+
+        With `after`, only the keys that sort after that one, at a cost that does not grow with the rest.
+        """
+
+    def size(self, prefix: str) -> int:
+        """The bytes held under the prefix."""
 
     def delete(self, key: str) -> None:
         """Remove the key if it is there."""

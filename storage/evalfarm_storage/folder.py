@@ -85,11 +85,23 @@ class FolderBackend:
             files.sync_folder(root, _parent(key))
         return True
 
-    def keys(self, prefix: str) -> Iterator[str]:
+    def version(self, key: str) -> str | None:
+        blob = self.read(key)
+        return blob.version if blob else None
+
+    def keys(self, prefix: str, after: str = "") -> Iterator[str]:
         check_prefix(prefix)
         with self._reading() as root:
             if root is not None:
-                yield from files.walk(root, prefix)
+                yield from (key for key in files.walk(root, prefix) if key > after)
+
+    def size(self, prefix: str) -> int:
+        total = 0
+        with self._reading() as root:
+            for key in self.keys(prefix):
+                with suppress(FileNotFoundError):
+                    total += os.stat(key, dir_fd=root).st_size
+        return total
 
     def delete(self, key: str) -> None:
         check_key(key)

@@ -27,10 +27,17 @@ class MemoryBackend:
     def replace(self, key: str, data: bytes, version: str) -> bool:
         return self._write_if(key, data, version)
 
-    def keys(self, prefix: str) -> Iterator[str]:
+    def version(self, key: str) -> str | None:
+        blob = self.read(key)
+        return blob.version if blob else None
+
+    def keys(self, prefix: str, after: str = "") -> Iterator[str]:
         check_prefix(prefix)
         with self._lock:
-            return iter(sorted(key for key in self._blobs if key.startswith(prefix)))
+            return iter(sorted(key for key in self._blobs if key.startswith(prefix) and key > after))
+
+    def size(self, prefix: str) -> int:
+        return sum(len(blob.data) for blob in map(self.read, self.keys(prefix)) if blob)
 
     def delete(self, key: str) -> None:
         check_key(key)

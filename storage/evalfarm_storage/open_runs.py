@@ -6,8 +6,10 @@ from typing import Literal, NamedTuple
 
 from evalfarm_core.records import Stored
 from evalfarm_storage.backend import Backend
+from evalfarm_storage.changes import mark_changed
 from evalfarm_storage.store import FARM, Store
 
+OPEN_FOLDER = "open"
 FLEET_REF = "fleet"
 """A `FleetStatus`, in the farm's own project."""
 
@@ -34,7 +36,7 @@ class OpenRun(NamedTuple):
 
     @property
     def ref(self) -> str:
-        return f"open/{self.project}.{self.run}.{self.epoch}"
+        return f"{OPEN_FOLDER}/{self.project}.{self.run}.{self.epoch}"
 
 
 class OpenRunEntry(Stored):
@@ -42,6 +44,11 @@ class OpenRunEntry(Stored):
     at: float
 
 
+def add_open_run(backend: Backend, run: OpenRun, now: float) -> None:
+    Store(backend, FARM).update_ref(run.ref, OpenRunEntry, lambda _: OpenRunEntry(at=now))
+    mark_changed(backend, OPEN_FOLDER)
+
+
 def open_runs(backend: Backend) -> list[OpenRun]:
-    names = (name.split(".") for name in Store(backend, FARM).ref_names("open"))
+    names = (name.split(".") for name in Store(backend, FARM).ref_names(OPEN_FOLDER))
     return [OpenRun(name[0], name[1], int(name[2])) for name in names if len(name) == 3 and name[2].isdigit()]

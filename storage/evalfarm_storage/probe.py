@@ -44,6 +44,17 @@ def probe(backend: Backend, location: str) -> None:
         )
 
 
+def write_problem(backend: Backend) -> str | None:
+    """Why the store takes no writes at this moment, as when its disk is full. None if it takes them."""
+    key = f"{PROBE_PREFIX}{int(time.time())}-{secrets.token_hex(8)}"
+    try:
+        backend.create(key, b"probe")
+        backend.delete(key)
+    except EvalfarmError as error:
+        return error.message
+    return None
+
+
 # A write that took effect can report False, when its reply was lost. So these checks go by what is read back.
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import base64
+import hashlib
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -31,6 +33,7 @@ _CONFIG = Config(
     connect_timeout=3,
     read_timeout=5,
     max_pool_connections=64,
+    tcp_keepalive=True,
     # botocore's own retries leave out 409, 429 and a body that breaks off, and have no deadline.
     retries={"mode": "standard", "total_max_attempts": 1},
     # Some servers store the default checksum's framing inside the object. Store checks every read anyway.
@@ -41,6 +44,7 @@ _CONFIG = Config(
 
 class S3Backend:
     poll_seconds = 0.25
+    metered = True
 
     def __init__(self, bucket: str, prefix: str = "", *, sleep: Callable[[float], None] = time.sleep) -> None:
         location = f"s3://{bucket}/{prefix}".rstrip("/")
@@ -66,22 +70,34 @@ class S3Backend:
             return False
         return self._write(key, data, IfMatch=version)
 
-    def keys(self, prefix: str) -> Iterator[str]:
-        check_prefix(prefix)
-        request: dict[str, Any] = {"Bucket": self._bucket, "Prefix": self._root + prefix}
-        found: list[str] = []
-        while True:
-            page = self._retrying(partial(self._client.list_objects_v2, **request))
-            found += (entry["Key"].removeprefix(self._root) for entry in page.get("Contents", ()))
-            if not page.get("IsTruncated"):
-                break
-            request["ContinuationToken"] = page["NextContinuationToken"]
-        # SeaweedFS lists folder by folder, which is not the order of the keys. Consoles add folder markers.
-        return iter(sorted(key for key in found if key and not key.endswith("/")))
+    def version(self, key: str) -> str | None:
+        return self._retrying(partial(self._head, key)) if is_key(key) else None
+
+    def keys(self, prefix: str, after: str = "") -> Iterator[str]:
+        # SeaweedFS lists folder by folder, which is not the order of the keys.
+        return iter(sorted(key for key, _ in self._list(prefix, after) if key > after))
+
+    def size(self, prefix: str) -> int:
+        return sum(size for _, size in self._list(prefix))
 
     def delete(self, key: str) -> None:
         check_key(key)
         self._retrying(partial(self._delete, key))
+
+    def _list(self, prefix: str, after: str = "") -> Iterator[tuple[str, int]]:
+        check_prefix(prefix)
+        request: dict[str, Any] = {"Bucket": self._bucket, "Prefix": self._root + prefix}
+        if after:
+            request["StartAfter"] = self._root + after
+        while True:
+            page = self._retrying(partial(self._client.list_objects_v2, **request))
+            for entry in page.get("Contents", ()):
+                # Consoles add markers for folders.
+                if (key := entry["Key"].removeprefix(self._root)) and not key.endswith("/"):
+                    yield key, entry["Size"]
+            if not page.get("IsTruncated"):
+                return
+            request["ContinuationToken"] = page["NextContinuationToken"]
 
     def _write(self, key: str, data: bytes, **condition: str) -> bool:
         # SeaweedFS queues rival writers of a key some 2 s apart, and holds writes for about 15 s after
@@ -90,10 +106,18 @@ class S3Backend:
 
     def _answers(self, key: str) -> bool:
         try:
-            self._client.head_object(Bucket=self._bucket, Key=self._root + key)
-        except (BotoCoreError, ClientError) as error:
-            return status_of(error) == 404
+            self._head(key)
+        except (BotoCoreError, ClientError):
+            return False
         return True
+
+    def _head(self, key: str) -> str | None:
+        try:
+            return self._client.head_object(Bucket=self._bucket, Key=self._root + key).get("ETag")
+        except ClientError as error:
+            if status_of(error) == 404:
+                return None
+            raise
 
     def _get(self, key: str) -> Blob | None:
         try:
@@ -108,8 +132,12 @@ class S3Backend:
         return blob if blob.data or blob.version.strip('"') else None
 
     def _put(self, key: str, data: bytes, **condition: Any) -> bool:
+        # A bucket with Object Lock refuses a write with no checksum, and every server knows this one.
+        md5 = base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()
         try:
-            self._client.put_object(Bucket=self._bucket, Key=self._root + key, Body=data, **condition)
+            self._client.put_object(
+                Bucket=self._bucket, Key=self._root + key, Body=data, ContentMD5=md5, **condition
+            )
         except ClientError as error:
             if status_of(error) == 412 or ("IfMatch" in condition and code_of(error) == "NoSuchKey"):
                 return False

@@ -31,7 +31,7 @@ _SETTINGS_FAULTS = {
 }
 _DENIED = (
     f"denies access. {_CHECK_KEYS} They need s3:GetObject, s3:PutObject and s3:DeleteObject under the "
-    "prefix, and s3:ListBucket on the bucket."
+    "prefix, and s3:ListBucket on the bucket. SSE-KMS also needs kms:GenerateDataKey and kms:Decrypt."
 )
 _LINK_FAILURES = (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadError)
 

@@ -62,18 +62,26 @@ class Store:
         return _parse(self._object_key(digest, under), data, kind)
 
     def get_bytes(self, digest: Digest, under: str | None = None) -> bytes:
-        key = self._object_key(digest, under)
-        blob = self.backend.read(key)
-        if blob is None:
-            raise Damaged(f"{key} is missing from the store. {_RESTORE}")
-        if digest_of(blob.data) != digest:
-            raise Damaged(f"{key} no longer matches its digest. {_RESTORE}")
-        return blob.data
+        if (data := self.find_bytes(digest, under)) is None:
+            raise Damaged(f"{self._object_key(digest, under)} is missing from the store. {_RESTORE}")
+        return data
 
     def digests(self, under: str) -> Iterator[Digest]:
         """The objects that were put under that name."""
         for key in self.backend.keys(f"{self.project}/{under}/"):
             yield "sha256:" + key.rpartition("/")[2]
+
+    def find_bytes(self, digest: Digest, under: str | None = None) -> bytes | None:
+        """For an object that may have been deleted. Raises `Damaged` if it is there and altered."""
+        key = self._object_key(digest, under)
+        blob = self.backend.read(key)
+        if blob and digest_of(blob.data) != digest:
+            raise Damaged(f"{key} no longer matches its digest. {_RESTORE}")
+        return blob.data if blob else None
+
+    def delete(self, digest: Digest, under: str | None = None) -> None:
+        """The caller must know that no other record names the object, now or later."""
+        self.backend.delete(self._object_key(digest, under))
 
     def read_ref(self, name: str, kind: type[T]) -> Held[T] | None:
         key = self._ref_key(name)
@@ -107,10 +115,14 @@ class Store:
             if (held and value == held.value) or self.swap_ref(name, held, value):
                 return value
 
-    def ref_names(self, folder: str) -> Iterator[str]:
+    def ref_version(self, name: str) -> str | None:
+        """Tells cheaply whether a ref is still as it was read."""
+        return self.backend.version(self._ref_key(name))
+
+    def ref_names(self, folder: str, after: str = "") -> Iterator[str]:
         """The names of the refs in that folder, without it, in sorted order."""
         prefix = self._ref_key(folder) + "/"
-        for key in self.backend.keys(prefix):
+        for key in self.backend.keys(prefix, prefix + after) if after else self.backend.keys(prefix):
             yield key.removeprefix(prefix)
 
     def delete_ref(self, name: str) -> None:

@@ -123,3 +123,12 @@ def test_a_reader_never_sees_part_of_a_write(backend):
 def test_the_probe_passes_and_leaves_nothing(backend):
     probe(backend, "the store")
     assert list(backend.keys("")) == []
+
+
+def test_keys_after_one_and_sizes_and_versions_need_no_read(backend):
+    for name in ("a", "b", "c"):
+        backend.create(f"runs/{name}", name.encode() * 10)
+    assert list(backend.keys("runs/", "runs/a")) == ["runs/b", "runs/c"]
+    assert list(backend.keys("runs/", "runs/c")) == []
+    assert (backend.size("runs/"), backend.size("none/")) == (30, 0)
+    assert (backend.version("runs/a"), backend.version("runs/d")) == (backend.read("runs/a").version, None)

@@ -81,23 +81,36 @@ class Tokens:
         self._farm = farm
         self._admin_hash = hash_of(admin_token) if admin_token else None
         self._admin = Caller(admin_name)
+        self._cached: tuple[str, dict[Digest, Caller]] | None = None
 
     def caller(self, secret: str) -> Caller | None:
-        """The store is read each time, so a revocation holds at once on every gate."""
         if not secret:
             return None
         given = hash_of(secret)
-        found = self.find(lambda held: hmac.compare_digest(given, held))
-        return found[1] if found else None
+        if self._admin_hash and hmac.compare_digest(given, self._admin_hash):
+            return self._admin
+        return self._live().get(given)
 
     def find(self, matches: Callable[[Digest], bool]) -> tuple[Digest, Caller] | None:
         """The live token whose hash passes that test."""
         if self._admin_hash and matches(self._admin_hash):
             return self._admin_hash, self._admin
-        for token in self.all():
-            if matches(token.hash) and not token.revoked_at:
-                return token.hash, Caller(f"{token.name} ({token.id})", token.scopes, token.projects)
-        return None
+        return next((pair for pair in self._live().items() if matches(pair[0])), None)
+
+    def _live(self) -> dict[Digest, Caller]:
+        """The list's version is checked on every request, so a revocation holds at once on every gate."""
+        store, cached = self._farm.store, self._cached
+        if cached and store.ref_version(_REF) == cached[0]:
+            return cached[1]
+        if (held := store.read_ref(_REF, _Tokens)) is None:
+            return {}
+        live = {
+            token.hash: Caller(f"{token.name} ({token.id})", token.scopes, token.projects)
+            for token in held.value.tokens
+            if not token.revoked_at
+        }
+        self._cached = held.version, live
+        return live
 
     def all(self) -> tuple[Token, ...]:
         held = self._farm.store.read_ref(_REF, _Tokens)
