@@ -4,13 +4,16 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from contextlib import closing
 
 import httpx
 import pytest
 import redis
+from celery.events.state import State
 from playwright.sync_api import sync_playwright
 
+from evalfarm.serve.flower_events import fail_lost_tasks, with_failures
 from evalfarm.serve.logins import flower_logins
 from evalfarm_simulator import Reply
 from tests.operations.helpers import KEY, announcement, status_of, use_a_key
@@ -85,7 +88,8 @@ def test_flower_lists_batches_and_shows_no_text_key_or_password(workspace, broke
     workspace.simulator.behaviour.intercept = lambda _: Reply.error(401, message=f"Incorrect API key: {KEY}")
     paused = workspace.run("teaching-bench", "--cases", "pack.jsonl")
     assert paused.code == 5
-    wait_until(lambda: "blocked" in flower.get("/api/tasks").text, "the refused batch")
+    failed = wait_until(lambda: flower.get("/api/tasks?state=FAILURE").json(), "the refused batch")
+    assert all("done" not in task["result"] for task in failed.values())
 
     paths = ["/", "/tasks", "/broker", "/metrics", "/api/tasks", "/api/queues/length"]
     paths += [f"/worker/{worker}", "/api/workers?refresh=1"]
@@ -175,3 +179,25 @@ def test_flower_keeps_only_the_latest_tasks_and_workers():
     # In a process of its own, since Flower's options and metrics are global. It connects to nothing.
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.split() == ["20", "5", "5", "5"], done.stderr
+
+
+def test_the_batches_of_a_killed_worker_fail_and_those_of_a_live_one_do_not():
+    state, now = State(), time.time()
+    for worker, heard in (("killed", now - 60), ("alive", now)):
+        event = {"hostname": worker, "timestamp": heard, "local_received": heard, "clock": 1}
+        state.event({**event, "type": "worker-heartbeat", "active": 1})
+        state.event({**event, "type": "task-started", "uuid": worker})
+    fail_lost_tasks(state)
+    assert {name: task.state for name, task in state.tasks.items()} == {
+        "killed": "FAILURE",
+        "alive": "STARTED",
+    }
+    assert [(worker.alive, worker.active) for worker in state.workers.values()] == [(False, 0), (True, 1)]
+
+
+@pytest.mark.parametrize(
+    ("result", "kind"),
+    [({"done": 3, "returned": 1}, "task-succeeded"), ({"done": 3, "unreachable": 1}, "task-failed")],
+)
+def test_a_batch_with_a_failed_job_is_a_failed_task(result, kind):
+    assert with_failures({"type": "task-succeeded", "result": repr(result)})["type"] == kind

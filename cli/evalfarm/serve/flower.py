@@ -20,6 +20,7 @@ from tornado.httpserver import HTTPServer
 from tornado.ioloop import IOLoop, PeriodicCallback
 
 from evalfarm.doctor.broker import shown
+from evalfarm.serve.flower_events import fail_lost_tasks, with_failures
 from evalfarm.serve.logins import Logins
 from evalfarm_worker.app import celery_app
 
@@ -91,6 +92,7 @@ def serve(
     HTTPServer(flower, max_body_size=_LARGEST_REQUEST).add_socket(listener)
     PeriodicCallback(lambda: flower.stop() if stop.is_set() else None, 100).start()
     PeriodicCallback(lambda: _forget_old_workers(flower), 60_000).start()
+    PeriodicCallback(lambda: fail_lost_tasks(flower.events.state), 2000).start()
     flower.io_loop.add_callback(on_ready)
     flower.start()
 
@@ -104,6 +106,8 @@ def _flower(broker: str, logins: Logins) -> Any:
     flower = Flower(capp=app, options=options, io_loop=IOLoop.current(), **settings)
     # The listener does wait: Flower's own pause between failures doubles without end.
     flower.events.capp = celery_app(broker)
+    record = flower.events.state.event
+    flower.events.state.event = lambda event: record(with_failures(event))
     ours = {"/metrics": _GuardedMetrics, "/tasks": _BatchPage, "/tasks/datatable": _BatchTable}
     flower.add_handlers(".*", list(ours.items()))
     TASK_COLUMNS.update(_COLUMNS)
