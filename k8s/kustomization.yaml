@@ -5,6 +5,7 @@ namespace: evalfarm
 
 resources:
   - namespace.yaml
+  - serviceaccount.yaml
   - redis.yaml
   - gate.yaml
   - scheduler.yaml

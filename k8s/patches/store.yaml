@@ -6,6 +6,7 @@ metadata:
 spec:
   template:
     spec:
+      serviceAccountName: evalfarm
       containers:
         - name: main
           env:

@@ -147,3 +147,9 @@ def test_a_candidate_is_promoted_through_the_commands_of_the_manifests(
     assert not passes(running["worker"], containers["worker"], "readinessProbe")
     for each in running.values():
         each.stop()
+
+
+def test_only_the_pods_that_use_the_store_have_its_service_account(objects, pods):
+    (account,) = of_kind(objects, "ServiceAccount")
+    holders = {name for name, pod in pods.items() if pod.get("serviceAccountName") == account}
+    assert holders == {"gate", "scheduler", "worker"}
