@@ -43,6 +43,7 @@ def fits(schema, value):
         ({"type": "contains", "text": "don't"}, "I don’t know", "I DON'T know"),
         ({"type": "contains", "text": "straße", "ignore_case": True}, "STRASSE", "street"),
         ({"type": "contains", "text": "3/4", "negate": True}, "Try quarters.", "It is 3/4."),
+        ({"type": "contains", "text": "42", "negate": True}, "再想想。", "答案是４２。"),
         ({"type": "regex", "pattern": r"\?$"}, "Why?\n", "Why? So."),
         ({"type": "regex", "pattern": r"caf\u00e9", "ignore_case": True}, "CAFÉ", "cafe"),
         ({"type": "regex", "pattern": NESTED_REPEAT}, "aaa", ALMOST),

@@ -2,7 +2,7 @@ from fractions import Fraction
 
 import pytest
 
-from evalfarm_core.checks.numbers import final_answer, read_number, readings
+from evalfarm_core.checks.numbers import final_answer, numbers_in, read_number, readings
 
 SPELLINGS = {
     "3/8": [
@@ -95,3 +95,22 @@ def test_a_lone_mark_before_three_digits_has_two_readings():
 )
 def test_finds_the_answer_in_prose(text, value):
     assert read_number(final_answer(text)) == Fraction(value)
+
+
+@pytest.mark.parametrize(
+    ("text", "found", "answer"),
+    [
+        ("所以答案是42。再试试7吧", ["42", "7"], "42"),
+        ("温度是-5度，不是5度", ["-5", "5"], "5"),
+        ("可能是42，43或1，200", ["42", "43", "1,200"], "1,200"),
+        ("答えは３/４です、2ではない", ["3/4", "2"], "3/4"),
+        ("정답은42입니다. 7은 아닙니다", ["42", "7"], "42"),
+        ("คำตอบคือ๔๒ ไม่ใช่7", ["๔๒", "7"], "๔๒"),
+        ("对.42是答案", ["42"], "42"),
+        ("الجواب هو 6 و42", ["6", "42"], "42"),
+        ("שווה ל-42", ["42"], "42"),
+        ("水是H2O和x2", [], None),
+    ],
+)
+def test_numbers_are_found_in_scripts_without_spaces(text, found, answer):
+    assert (numbers_in(text), final_answer(text)) == (found, answer)

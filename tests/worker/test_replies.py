@@ -40,6 +40,9 @@ def code_of(function, *arguments, **named):
         f'Draft: {DRAFT} or {{"judgments": [oops\n</think>\n{GOOD}',
         f"{GOOD}<thinking>{DRAFT}</thinking>",
         verdict(b=False, a=True),
+        GOOD.replace("false", '"false"'),
+        GOOD.replace("]}", ",],}"),
+        repr(json.loads(GOOD)),
     ],
 )
 def test_one_verdict_is_read_however_it_is_wrapped(text):
@@ -62,11 +65,15 @@ def test_one_verdict_is_read_however_it_is_wrapped(text):
         f"<think>{GOOD}",
         f"{GOOD}<think>Or rather",
         f"{GOOD}</think>",
-        GOOD.replace("false", '"false"'),
+        GOOD.replace("false", '"no"'),
         GOOD.replace("true", "1"),
         GOOD.replace('"passed": false', '"passed": false, "passed": true'),
         GOOD.replace('"rationale": "About a.", ', ""),
-        GOOD.replace("]}", "],}"),
+        GOOD.replace("About a.", "\\(x\\)")[:-3],
+        GOOD.replace("About a.", "\\(x\\)") * 2,
+        GOOD[:60] + DRAFT,
+        GOOD.replace("About b.", 'It wrote "passed": true'),
+        GOOD.replace("About b.", f"It wrote {DRAFT}"),
     ],
 )
 def test_anything_but_one_whole_verdict_is_a_failed_attempt(text):
@@ -94,6 +101,23 @@ def test_a_criterion_omitted_repeated_or_invented_is_a_failed_attempt(text):
 )
 def test_a_rationale_comes_back_whole(rationale):
     assert read(GOOD.replace('"About a."', json.dumps(rationale)))[0].rationale == rationale
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        (r"It says \'count\'.", "It says 'count'."),
+        (
+            r"It writes \(\frac{1}{2}\) and \underline{x}\n",
+            "It writes \\(\\frac{1}{2}\\) and \\underline{x}\n",
+        ),
+        ("Two points:\n- one\n\t- two", "Two points:\n- one\n\t- two"),
+        ('It asks "why?" and says "True", twice.', 'It asks "why?" and says "True", twice.'),
+    ],
+)
+def test_a_slip_of_spelling_in_a_rationale_leaves_the_verdict_readable(written, meant):
+    marks = read(GOOD.replace("About a.", written))
+    assert [(mark.rationale, mark.passed) for mark in marks] == [(meant, True), ("About b.", False)]
 
 
 def test_a_lone_surrogate_escaped_in_a_rationale_is_replaced():
@@ -127,7 +151,21 @@ def test_a_verdict_in_a_tool_call_is_never_a_pass():
 
 @pytest.mark.timeout(60)
 @pytest.mark.parametrize(
-    "piece", ["{", '{"', '{"a":', '{"a":1}', "{ ", "<think>", "</think>", '"judgments" ', '{"a":9', "\\"]
+    "piece",
+    [
+        "{",
+        '{"',
+        '{"a":',
+        '{"a":1}',
+        "{ ",
+        "<think>",
+        "</think>",
+        '"judgments" ',
+        '{"a":9',
+        "{'",
+        '{"a" ',
+        "\\",
+    ],
 )
 def test_a_megabyte_of_hostile_text_is_refused_without_a_stall(piece):
     assert code_of(read, piece * (2**20 // len(piece))) == "unreadable_reply"

@@ -14,6 +14,16 @@ _LATEX_FRACTION = re.compile(r"\\[dt]?frac(?:\{ ?(-?[\d.]{1,40}) ?\}|(\d))(?:\{ 
 _LATEX = {"{,}": ",", r"\,": " ", r"\%": "%", r"\times": "×", r"\cdot": "×", r"\$": "$"}
 _LOOKALIKES = str.maketrans("−–‒‐‑⁄∕÷’٫٬٪", "-----///'.'%")
 
+# Thai, Lao, Tibetan, Myanmar, Khmer, Korean, Japanese and Chinese put no space before a number. Arabic and
+# Hebrew join short words to it, and Hebrew does so with a hyphen that is no minus sign.
+_UNSPACED = "\u0e00-\u109f\u1100-\u11ff\u1780-\u17ff\u3005-\u9fff"
+_UNSPACED += "\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff"
+_WORD_ENDS = re.compile(
+    rf"(?<=[{_UNSPACED}])(?<!\d)\.?(?=[-$€£¥\da-z])|(?<=[\u05d0-\u05ea\u0620-\u064a])(?=\d)"
+)
+# A full-width comma ends a clause, except in a group of thousands.
+_WIDE_COMMA = re.compile(r"，(?!(?<=\d，)\d{3}(?!\d))")
+
 _DIGITS = r"(?:\d[\d.,' ]*+|[.,]\d++ ?)"
 _MIXED = re.compile(r"(\d++)(?: and | |-)(\d++) ?/ ?(\d++)")
 _RATIO = re.compile(rf"({_DIGITS})/ ?(-?)({_DIGITS})")
@@ -31,7 +41,11 @@ _IN_PROSE = re.compile(
     rf"|(?!0)\d{{1,3}}(?: \d{{3}}){{1,6}}+(?![\d/.,]\d|\d)"
     rf"|{_RUN}(?:e[-+]?\d++|(?: ?[x×*·] ?10)?\^[({{]?[-+]?\d++[)}}]?| ?/ ?-?{_RUN})?)(?: ?(?:%|per ?cent\b))?"
 )
-_MARKED_ANSWER = re.compile(r"\\boxed\{|\banswer(?: is\b|\W{0,2}[:=])|^#### (?=-?\d)", re.MULTILINE)
+_MARKED_ANSWER = re.compile(
+    r"\\boxed\{|\banswer(?: is\b|\W{0,2}[:=])|^#### (?=-?\d)"
+    r"|答案? ?[是为為:]|答え ?[は:]|정?답 ?[은:]|คําตอบ ?(?:คือ|:)",
+    re.MULTILINE,
+)
 
 
 def read_number(text: str) -> Fraction | None:
@@ -74,7 +88,7 @@ def final_answer(text: str) -> str | None:
     marks = list(_MARKED_ANSWER.finditer(plain))
     line = plain[marks[-1].end() :].lstrip().partition("\n")[0] if marks else ""
     # In "the answer is 2 + 3 = 5" the answer follows the equals sign.
-    sentence = re.split(r"[.,;!?] |\(", line.lstrip("\\( "), maxsplit=1)[0].rpartition("=")[2]
+    sentence = re.split(r"[.,;!?] |[(。、]", line.lstrip("\\( "), maxsplit=1)[0].rpartition("=")[2]
     return next(iter(numbers_in(sentence) or numbers_in(plain)[-1:]), None)
 
 
@@ -82,7 +96,8 @@ def _plain(text: str) -> str:
     """Lower case, with typographic and LaTeX spellings of numbers made plain."""
     # Compatibility folding alone would make 102 of 10² and 11/2 of 1½.
     text = _RAISED.sub(lambda raised: ("\0" if raised[1] or raised[2] else "^") + raised[0], text)
-    text = unicodedata.normalize("NFKC", text).translate(_LOOKALIKES).lower()
+    text = unicodedata.normalize("NFKC", _WIDE_COMMA.sub(", ", text)).translate(_LOOKALIKES).lower()
+    text = text if text.isascii() else _WORD_ENDS.sub(r"\g<0> ", text)
     text = _LATEX_FRACTION.sub(lambda part: f"\0{part[1] or part[2]}/{part[3] or part[4]}", text)
     for spelling, plain in _LATEX.items():
         text = text.replace(spelling, plain)

@@ -21,7 +21,8 @@ from evalfarm_core.model.criteria import (
     ToolCallCheck,
 )
 
-_QUOTES = str.maketrans("‘’“”", "''\"\"")
+_LOOKALIKES = str.maketrans("‘’“”", "''\"\"") | {0xFEE0 + code: code for code in range(0x21, 0x7F)}
+"""Curly quotes, and the full-width letters, digits and signs of East Asian text."""
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ def _look(check: ContainsCheck | RegexCheck | JsonSchemaCheck | NumberCheck, rep
 
 
 def _comparable(text: str, ignore_case: bool) -> str:
-    text = unicodedata.normalize("NFC", text).translate(_QUOTES)
+    text = unicodedata.normalize("NFC", text).translate(_LOOKALIKES)
     return text.casefold() if ignore_case else text
 
 

@@ -1,1 +1,1 @@
-"""Strict reading of what judge, maintainer and proposer reply. Nothing is repaired or guessed."""
+"""Reads what judge, maintainer and proposer reply. Spelling may be mended, but nothing is guessed."""

@@ -20,6 +20,8 @@ _NOT_A_LETTER = re.compile(r"[\W_\U00010000-\U0010ffff]+")
 def read_marks(text: str, given: JudgeInput, scrubber: Scrubber) -> list[Mark]:
     """One mark for each criterion, in the judge's order. Raises `NoResult` otherwise."""
     rows = reply_object(text, "judgments")["judgments"]
+    if isinstance(rows, list):
+        rows = list(map(_with_a_boolean, rows))
     if not isinstance(rows, list) or not all(map(_is_a_row, rows)):
         raise unreadable(
             'Each judgment needs a "criterion_id", a "rationale", and "passed" as true or false.'
@@ -34,6 +36,12 @@ def read_marks(text: str, given: JudgeInput, scrubber: Scrubber) -> list[Mark]:
         )
         for row in rows
     ]
+
+
+def _with_a_boolean(row: Any) -> Any:
+    if isinstance(row, dict) and (word := str(row.get("passed")).lower()) in ("true", "false"):
+        return row | {"passed": word == "true"}
+    return row
 
 
 def _is_a_row(row: Any) -> bool:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 from evalfarm_worker.outcomes import NoResult, unusable
+from evalfarm_worker.replies.mending import mended
 
-_LANDMARK = re.compile(r'<(/?)(think|thinking)>|\{\s*+(?:"|\Z)')
+_LANDMARK = re.compile(r'<(/?)(think|thinking)>|\{\s*+(?:["\x27]|\Z)')
 # The decoder spends time on each error in proportion to where it lies.
 _MOST_FALSE_STARTS = 100
+_MOST_MENDED = 5
 
 
 def unreadable(detail: str) -> NoResult:
@@ -42,7 +45,7 @@ class _Scan:
         """The stretches that are neither reasoning nor a found object."""
         self.cut_off = False
         self._text, self._key = text, key
-        self._decoder = json.JSONDecoder(object_pairs_hook=self._note_repeats)
+        self._decoder = json.JSONDecoder(object_pairs_hook=self._note_repeats, strict=False)
         self._end = len(text.rstrip().rstrip("`").rstrip())
         self._stretch_start = self._false_starts = 0
         self._repeats_a_key = False
@@ -66,7 +69,7 @@ class _Scan:
     def _past_object(self, start: int) -> int:
         self._repeats_a_key = False
         try:
-            value, end = self._decoder.raw_decode(self._text, start)
+            value, end = self._decode(start)
         except json.JSONDecodeError as error:
             self._false_starts += 1
             if self._false_starts > _MOST_FALSE_STARTS:
@@ -79,6 +82,16 @@ class _Scan:
             return end
         self.found.append((value, self._repeats_a_key))
         return self._leave_out(start, end)
+
+    def _decode(self, start: int) -> tuple[dict[str, Any], int]:
+        try:
+            return self._decoder.raw_decode(self._text, start)
+        except json.JSONDecodeError:
+            if self._false_starts < _MOST_MENDED and (found := mended(self._text, start)):
+                with suppress(json.JSONDecodeError):
+                    if self._key in (value := self._decoder.decode(found[0])):
+                        return value, found[1]
+            raise
 
     def _leave_out(self, start: int, end: int) -> int:
         self.around.append((self._stretch_start, start))
