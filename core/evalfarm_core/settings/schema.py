@@ -24,6 +24,7 @@ from evalfarm_core.model.goals import DEFAULT_MARGIN
 from evalfarm_core.model.roles import ROLES, Model, Role
 from evalfarm_core.prompts.templates import PROMPTS
 from evalfarm_core.records import Record
+from evalfarm_core.settings.broker_tls import verifying
 
 Policy = Literal["strict", "large-pack", "sequential"]
 Positive = Annotated[float, Field(gt=0)]
@@ -67,7 +68,7 @@ class FarmSettings(_Section):
     def _is_redis(cls, broker: str | None) -> str | None:
         if broker is not None and not broker.startswith(("redis://", "rediss://")):
             raise ValueError("must start with redis:// or rediss://; leave it out for an embedded farm")
-        return broker
+        return broker and verifying(broker)
 
 
 class ProviderSettings(_Section):
@@ -213,6 +214,20 @@ class GateSettings(_Section):
     cooldown_minutes: Annotated[float, Field(ge=0)] = 30
 
 
+class NotifySettings(_Section):
+    """Webhooks. Each field names a variable, since an address can be a secret too."""
+
+    url_env: str
+    secret_env: str
+
+    @field_validator("url_env", "secret_env")
+    @classmethod
+    def _names_a_variable(cls, name: str) -> str:
+        if not name.isascii() or not name.isidentifier() or name.startswith("whsec_"):
+            raise ValueError('must be the name of a variable, as in "WEBHOOK_URL", and not its value')
+        return name
+
+
 class Settings(_Section):
     farm: FarmSettings = FarmSettings()
     providers: dict[str, ProviderSettings] = {}
@@ -226,6 +241,7 @@ class Settings(_Section):
     run: RunSettings = RunSettings()
     gate: GateSettings = GateSettings()
     _folder: Path = PrivateAttr(default=Path())
+    notify: NotifySettings | None = None
 
     @model_validator(mode="after")
     def _models_can_be_served(self) -> Self:
