@@ -51,6 +51,8 @@ def submit(
     with reading_files(encoding):
         pack = pack_name(gate, cases)
     request = {"kind": kind, "pack": pack, "key": key or secrets.token_hex(16), **fields}
+    if not request.get("run_labels"):
+        request.pop("run_labels", None)  # A gate of release 0.1 refuses a field that it does not know.
     return RunDocument.received(gate.send("POST", "runs", request, timeout=SLOW))
 
 

@@ -44,6 +44,18 @@ def _finite(ctx: click.Context, option: click.Parameter, value: float | None) ->
     return value
 
 
+def _labels(ctx: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    from evalfarm_core.api.labels import parse_labels
+
+    return parse_labels(pairs)
+
+
+def label_option(text: str) -> Callable[[F], F]:
+    return click.option(
+        "--label", "run_labels", multiple=True, metavar="KEY=VALUE", callback=_labels, help=text
+    )
+
+
 def cap_options(command: F) -> F:
     cost = "Pause before the run can cost more, in the currency of the prices."
     return _together(
@@ -67,6 +79,7 @@ def run_options(command: F) -> F:
     return _together(
         cap_options,
         click.option("--key", "--idempotency-key", "key", metavar="TEXT", help=key),
+        label_option("Label the run, as with its commit or branch. Repeatable."),
         click.option("--detach", is_flag=True, help="Return as soon as the run is submitted."),
         encoding_option,
         report_options,

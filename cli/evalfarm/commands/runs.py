@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from evalfarm.commands.options import cap_options, report_options
 from evalfarm.commands.run_export import export
+from evalfarm.commands.run_list import list_runs
 from evalfarm.embedded.reach import farm_options, reach
 from evalfarm.output.result import Output
 from evalfarm_core.errors import BadInput
-
-if TYPE_CHECKING:
-    from evalfarm.output.terminal import Piece, Terminal
-    from evalfarm_core.api.runs import RunDocument
 
 run_argument = click.argument("run_id", metavar="ID")
 
@@ -26,30 +22,7 @@ def runs() -> None:
 
 
 runs.add_command(export)
-
-
-@runs.command("list")
-@click.option("--limit", type=click.IntRange(1), metavar="N", help="Only the newest N. [default: all]")
-@farm_options
-def list_runs(limit: int | None) -> Output:
-    """List runs, newest first."""
-    from evalfarm.output.run import status_of
-    from evalfarm_core.api.runs import RunDocument
-
-    with reach() as farm:
-        found = [RunDocument.received(item) for item in farm.gate.items("runs", limit)]
-
-    def render(terminal: Terminal) -> None:
-        if not found:
-            terminal.line("No runs yet. `evalfarm teaching-bench --cases PACK` starts one.")
-            return
-        rows: list[list[Piece]] = [
-            [run.id, run.kind, status_of(run), _gist(run), f"{run.evidence}, {run.execution}"]
-            for run in found
-        ]
-        terminal.table(["Run", "Kind", "Status", "Result", "Evidence"], rows)
-
-    return Output(found, render)
+runs.add_command(list_runs)
 
 
 @runs.command()
@@ -135,15 +108,3 @@ def _stop(run_id: str, action: str, wanted: str) -> Output:
         state = "already has its verdict" if run.status == "running" else f"has ended as {run.status}"
         raise BadInput(f"Run {run.id} {state}, so there is nothing to {action}.", code="already_ended")
     return follow.report(run, exit_code=0)
-
-
-def _gist(run: RunDocument) -> str:
-    if run.status == "running" and run.progress:
-        stage = f"{run.progress.stage or 'starting'} {run.progress.finished:,}/{run.progress.expected:,}"
-        return stage + (", untended" if run.progress.untended else "")
-    if run.error or run.reasons:
-        return run.error.code if run.error else ", ".join(run.reasons)
-    last = next(reversed(run.splits.values()), None)
-    if last and last.mean_delta is not None:
-        return f"gain {last.mean_delta:+.3f}" + (", activated" if run.activated else "")
-    return f"score {last.score:.3f}" if last and last.score is not None else ""

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from pydantic import Field, StrictBool, StrictInt, StringConstraints
+from pydantic import Field, StrictBool, StrictInt, StringConstraints, model_validator
 
+from evalfarm_core.api.labels import RunLabels
 from evalfarm_core.api.runs import Kind
 from evalfarm_core.model.cases import Name
 from evalfarm_core.model.goals import Goal
@@ -67,3 +68,13 @@ class RunRequest(CapsRequest):
     """Sending the same request again with the same key returns the run that it started."""
     variants: Annotated[tuple[Variant, ...], Field(max_length=MAX_VARIANTS)] = ()
     labels: Annotated[tuple[Label, ...], Field(max_length=MAX_LABELS)] = ()
+    """A calibration's labelled replies. An object here is taken for `run_labels`."""
+    run_labels: RunLabels = {}
+    """The run's `labels`, such as its commit and branch."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _labels_as_an_object(cls, body: object) -> object:
+        if isinstance(body, dict) and isinstance(body.get("labels"), dict) and "run_labels" not in body:
+            return {**body, "labels": (), "run_labels": body["labels"]}
+        return body

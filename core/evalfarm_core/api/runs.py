@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Literal
 
-from evalfarm_core.api.base import Document, Nested, Problem, when_set
+from evalfarm_core.api.base import Document, Nested, Page, Problem, when_set
 from evalfarm_core.api.revisions import Skill
 from evalfarm_core.api.scores import Caution, LengthEffect, UnstableCase
 from evalfarm_core.api.search import SearchDocument
@@ -250,6 +250,11 @@ class ProgressDocument(Document):
     pools: list[PoolUse] = []
 
 
+class DamagedRun(Document):
+    id: str
+    message: str
+
+
 class RunDocument(Document):
     id: str
     project: str
@@ -285,6 +290,9 @@ class RunDocument(Document):
     created_by: str
     created_at: datetime
     ended_at: datetime | None
+    labels: dict[str, str] = {}
+    pruned_at: datetime | None = None
+    """When its episodes were deleted. Its verdict and figures remain."""
 
     @property
     def exit_code(self) -> int:
@@ -292,3 +300,8 @@ class RunDocument(Document):
         if self.error and self.status in ("accepted", "refused"):
             return 4
         return {"completed": 0, "accepted": 0, "rejected": 1, "invalid": 3}.get(self.status, 5)
+
+
+class RunPage(Page[RunDocument]):
+    damaged: list[DamagedRun] = []
+    """Runs that belong on this page but cannot be read."""

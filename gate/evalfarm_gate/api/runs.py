@@ -2,16 +2,16 @@
 
 from fastapi import APIRouter
 
-from evalfarm_core.api.base import Page
 from evalfarm_core.api.requests import CapsRequest, RunRequest
-from evalfarm_core.api.runs import RunDocument
+from evalfarm_core.api.runs import RunDocument, RunPage
 from evalfarm_core.errors import Forbidden
 from evalfarm_gate.api.paging import Paging
 from evalfarm_gate.auth.access import PROJECT_PREFIX, Access, Admin, Reader, Runner
 from evalfarm_gate.project.packs import StoredPack, find_pack, registrations
-from evalfarm_gate.runs import control, sealing
+from evalfarm_gate.runs import closing, control, listing, sealing
+from evalfarm_gate.runs.filters import RunFilters
 from evalfarm_gate.runs.kinds import kind_of
-from evalfarm_gate.runs.state import load_run, run_ids
+from evalfarm_gate.runs.state import load_run
 from evalfarm_gate.runs.submission import submit
 from evalfarm_gate.runs.view import run_document
 
@@ -31,10 +31,9 @@ def submit_run(access: Runner, request: RunRequest) -> RunDocument:
 
 
 @router.get("")
-def list_runs(access: Reader, paging: Paging) -> Page[RunDocument]:
-    """Newest first."""
-    project = access.project
-    return paging.page(run_ids(project), str, lambda run_id: run_document(load_run(project, run_id)))
+def list_runs(access: Reader, paging: Paging, wanted: RunFilters) -> RunPage:
+    """Newest first. A run must have every `label` (KEY=VALUE), and one of each other filter's values."""
+    return listing.run_page(access.project, wanted, paging.cursor, paging.limit)
 
 
 @router.get("/{run}")
@@ -52,12 +51,14 @@ def pause_run(access: Runner, run: str) -> RunDocument:
 def resume_run(access: Runner, run: str, caps: CapsRequest | None = None) -> RunDocument:
     """Continue a paused run, or run what an invalid one is missing. Given caps replace the run's."""
     _require_control(access, run)
+    closing.close_if_stopped(load_run(access.project, run))
     return run_document(control.resume(access.project, run, (caps or CapsRequest()).caps))
 
 
 @router.post("/{run}/cancel")
 def cancel_run(access: Runner, run: str) -> RunDocument:
     _require_control(access, run)
+    closing.close_if_stopped(load_run(access.project, run))
     return run_document(control.cancel(access.project, run, access.caller.name))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
 from urllib.parse import urlencode
@@ -22,7 +23,7 @@ class Pager:
     total: int
     size: int
     wanted: int
-    query: dict[str, str]
+    query: Mapping[str, str | list[str]]
     """The filters, which the links to other pages keep."""
 
     @property
@@ -42,7 +43,7 @@ class Pager:
         return min(self.start + self.size, self.total)
 
     def link(self, number: int) -> str:
-        return "?" + urlencode({**self.query, "page": number})
+        return "?" + urlencode({**self.query, "page": number}, doseq=True)
 
 
 class Frame:

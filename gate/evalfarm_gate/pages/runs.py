@@ -14,10 +14,10 @@ from evalfarm_gate.pages.rendering import redirect
 from evalfarm_gate.pages.side_by_side import side_by_side
 from evalfarm_gate.pages.verdicts import verdict_of
 from evalfarm_gate.project import pointer
-from evalfarm_gate.runs import sealing
-from evalfarm_gate.runs.state import load_run, run_ids
+from evalfarm_gate.runs import listing, sealing
+from evalfarm_gate.runs.filters import KINDS, STATUSES, RunFilters
+from evalfarm_gate.runs.state import load_run
 from evalfarm_gate.runs.view import run_document
-from evalfarm_storage.prefetch import prefetched
 
 router = APIRouter()
 
@@ -25,10 +25,10 @@ _RUNS, _DRAWS, _FAMILIES = 25, 10, 100
 
 
 @router.get("/")
-def front_page(request: Request) -> Response:
+def front_page(request: Request, wanted: RunFilters, page: PageNumber = 1) -> Response:
     caller, name = caller_of(request), next(iter(projects_of(request)), "default")
     caller.require("read", project=name)
-    return runs_page(Frame(request, Access(caller, farm_of(request).project(name))))
+    return runs_page(Frame(request, Access(caller, farm_of(request).project(name))), wanted, page)
 
 
 @router.get("/projects")
@@ -41,11 +41,19 @@ def switch_project(
 
 @router.get("/projects/{project}")
 @router.get("/projects/{project}/runs")
-def runs_page(frame: Framed, page: PageNumber = 1) -> Response:
-    ids = run_ids(frame.project)
-    pager = Pager(len(ids), _RUNS, page, {})
-    runs = prefetched(lambda each: run_document(load_run(frame.project, each)), ids[pager.start : pager.end])
-    return frame.page("runs.html", runs=list(runs), pager=pager, active=pointer.current(frame.project.store))
+def runs_page(frame: Framed, wanted: RunFilters, page: PageNumber = 1) -> Response:
+    found = listing.find_runs(frame.project, wanted)
+    pager = Pager(len(found), _RUNS, page, wanted.query())
+    runs, damaged = listing.documents(frame.project, found[pager.start : pager.end])
+    return frame.page(
+        "runs.html",
+        runs=runs,
+        damaged=damaged,
+        filters=wanted.query(),
+        choices={"status": STATUSES, "kind": KINDS},
+        pager=pager,
+        active=pointer.current(frame.project.store),
+    )
 
 
 @router.get("/projects/{project}/runs/{run}")

@@ -16,6 +16,12 @@ from evalfarm_storage.store import FARM, Store
 ID_PATTERN = r"^[0-9]{8}-[0-9]{6}-[0-9a-f]{9}$"
 
 
+def time_of_id(identifier: str) -> datetime:
+    """When an id was made, to the millisecond."""
+    second = datetime.strptime(identifier[:15], "%Y%m%d-%H%M%S").replace(tzinfo=UTC)
+    return second.replace(microsecond=1000 * int(identifier[16:19], 16))
+
+
 @dataclass(frozen=True)
 class Farm:
     backend: Backend

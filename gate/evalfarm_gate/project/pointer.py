@@ -10,6 +10,7 @@ from typing import Literal
 from evalfarm_core.errors import BadInput, Damaged, NotFound, Refused
 from evalfarm_core.model.revisions import Revision, base_text
 from evalfarm_core.records import Digest, Stored, short
+from evalfarm_gate.project import outbox
 from evalfarm_gate.project.context import Project
 from evalfarm_storage.store import Held, Store
 
@@ -52,6 +53,8 @@ def history(store: Store) -> Iterator[Generation]:
 def initialise(project: Project, instructions: str, by: str) -> Generation:
     revision = project.store.put(Revision(base=base_text(instructions)))
     first = Generation(number=0, revision=revision, cause="init", by=by, at=project.farm.now())
+    if current(project.store) is None:
+        outbox.expect_generation(project, 0)
     if not project.store.swap_ref(_POINTER, None, first):
         raise BadInput(
             "This project already has an active revision. To change it, run `evalfarm promote`.",
@@ -155,6 +158,7 @@ def _move(
         verdict=verdict,
         previous=project.store.put(held.value),
     )
+    outbox.expect_generation(project, generation.number)
     return generation if project.store.swap_ref(_POINTER, held, generation) else None
 
 

@@ -12,13 +12,12 @@ from evalfarm_core.settings.schema import Settings
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.runs import steps
 from evalfarm_gate.runs.state import Run, Verdict, load_run
-from evalfarm_storage.open_runs import OpenRun, OpenRunEntry
+from evalfarm_storage.open_runs import OpenRun, add_open_run
 
 
 def post(project: Project, run_id: str, epoch: int) -> None:
     """Add the run to the index of open runs. Do so before writing its state, or a crash could hide it."""
-    opened, entry = OpenRun(project.name, run_id, epoch), OpenRunEntry(at=project.farm.clock())
-    project.farm.store.update_ref(opened.ref, OpenRunEntry, lambda _: entry)
+    add_open_run(project.farm.backend, OpenRun(project.name, run_id, epoch), project.farm.clock())
 
 
 def pause(project: Project, run_id: str, by: str) -> Run:
@@ -33,6 +32,9 @@ def cancel(project: Project, run_id: str, by: str) -> Run:
     """Final. A holdout that the run has consumed stays consumed."""
     why = PauseReason(code="cancelled", message=f"Cancelled by {by}.")
     while (run := load_run(project, run_id)).state.status in ("running", "paused") and not run.state.verdict:
+        # A paused run opens once more, so that a driver indexes and announces its end even after a crash.
+        if run.state.status == "paused":
+            post(project, run_id, run.state.epoch + 1)
         steps.end(run, "cancelled", why)
     return run
 
@@ -73,7 +75,7 @@ def resume(project: Project, run_id: str, new_caps: Caps) -> Run:
 def is_repairable(run: Run) -> bool:
     """A holdout's verdict is final even when it is `invalid`: a second try would be a second look."""
     state = run.state
-    if state.status != "invalid" or not state.verdict or state.stages[-1].split == "holdout":
+    if state.pruned or state.status != "invalid" or not state.verdict or state.stages[-1].split == "holdout":
         return False
     return run.project.store.get(state.verdict, Verdict).reasons == ("missing_evidence",)
 

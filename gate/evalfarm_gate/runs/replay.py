@@ -31,7 +31,7 @@ def replay(run: Run) -> Iterator[str]:
         before, work = run.before(number), next(course, None)
         if not isinstance(work, Work) or not _follows(before, work, stage):
             yield f"its {stage.name} stage is not the work that its pack and settings call for"
-        elif stage.manifest and stage.report:
+        elif stage.manifest and stage.report and not state.pruned:
             _read_segments(run, number, stage.manifest)
             yield from altered_copies(store, store.get(stage.order, Order), stage.manifest)
             derived = work.assess(before, results_of(run, stage), _name)

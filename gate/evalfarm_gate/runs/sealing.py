@@ -5,6 +5,7 @@ from __future__ import annotations
 from evalfarm_core.errors import BadInput, Forbidden, NotFound
 from evalfarm_core.model.cases import Split
 from evalfarm_gate.project import ledger
+from evalfarm_gate.runs.retention import require_kept
 from evalfarm_gate.runs.state import Run
 from evalfarm_gate.scoring.episodes import Episodes
 from evalfarm_gate.scoring.reports import SplitReport
@@ -21,6 +22,7 @@ def episodes_of(run: Run, split: Split) -> Episodes:
             "A holdout is sealed: only its aggregates are shown. "
             f"Once it is consumed, an admin can run `evalfarm holdout unseal {run.id}`."
         )
+    require_kept(run)
     stage, report = run.stage(split), run.split_report(split)
     if stage is None or report is None:
         raise NotFound(f"Run {run.id} has scored no {split} episodes. See `evalfarm runs show {run.id}`.")

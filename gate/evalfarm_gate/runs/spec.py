@@ -18,7 +18,7 @@ from evalfarm_gate.runs.kinds import kind_of
 from evalfarm_gate.runs.state import Spec
 from evalfarm_storage.store import Store
 
-_TAKEN_BY_ALL = {"kind", "pack", "key", "force", "max_calls", "max_cost"}
+_TAKEN_BY_ALL = {"kind", "pack", "key", "force", "max_calls", "max_cost", "run_labels"}
 
 
 def require_fitting(request: RunRequest) -> None:
@@ -51,6 +51,7 @@ def freeze(project: Project, request: RunRequest, pack: StoredPack, by: str) -> 
         margin=settings.gate.margin,
         repeats=settings.run.repeats,
         models=models,
+        run_labels=request.run_labels,
         warnings=tuple(copied_families(store, pack, splits)),
     )
     return kind.freeze(spec, project, request, pack)

@@ -89,6 +89,7 @@ class Spec(Stored):
     ledger_checked: int = 0
     """How many ledger entries the holdout had been checked against when the run was submitted."""
     warnings: tuple[str, ...] = ()
+    run_labels: dict[str, str] = {}
 
     def gate_policy(self) -> GatePolicy:
         terms = Terms(repeats=self.repeats, seed=self.id, goal=self.goal, margin=self.margin)
@@ -132,6 +133,14 @@ class Verdict(Stored):
     reports: tuple[Digest, ...]
 
 
+class Tombstone(Record):
+    """Says that a run's episodes were deleted on purpose."""
+
+    at: datetime
+    by: str
+    finished: bool = False
+
+
 class State(Stored):
     """The run's one ref. The scheduler reads `epoch`, `assignment` and `caps` of it."""
 
@@ -150,6 +159,9 @@ class State(Stored):
     activated: bool = False
     error: PauseReason | None = None
     ended_at: datetime | None = None
+    used_by: tuple[str, ...] = ()
+    """The runs that read this one's episodes. It is not pruned before they are."""
+    pruned: Tombstone | None = None
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,10 @@ def pause(run: Run, why: PauseReason) -> bool:
 
 def end(run: Run, status: Status, error: PauseReason | None = None, *, activated: bool = False) -> bool:
     now = run.project.farm.now()
-    ended = run.change(status=status, assignment=None, error=error, activated=activated, ended_at=now)
+    epoch = run.state.epoch + (run.state.status == "paused")
+    ended = run.change(
+        status=status, epoch=epoch, assignment=None, error=error, activated=activated, ended_at=now
+    )
     if ended:
         fields = {"project": run.project.name, "run": run.id, "status": status, "activated": activated}
         log.info("run_ended", extra=fields)

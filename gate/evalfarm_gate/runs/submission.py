@@ -33,7 +33,7 @@ def submit(project: Project, request: RunRequest, pack: StoredPack, by: str) -> 
     # The request's identity leaves out the incumbent: a retry
     # after the run has moved the pointer must still find its run.
     essence = {"pack": pack.digest, "key": None, "force": False, "max_calls": None, "max_cost": None}
-    asked = digest_of(canonical_bytes(request.model_copy(update=essence)))
+    asked = digest_of(canonical_bytes(request.model_copy(update={**essence, "run_labels": {}})))
     claim = _claimed(project, request.key)
     if claim is None:
         try:

@@ -74,6 +74,8 @@ def run_document(run: Run) -> RunDocument:
         created_by=spec.by,
         created_at=spec.at,
         ended_at=state.ended_at,
+        labels=spec.run_labels,
+        pruned_at=state.pruned.at if state.pruned else None,
     )
     return document.model_copy(update=kind.describe(run))
 

@@ -1,0 +1,59 @@
+"""The filters of a list of runs, and how the API and the pages read them from a query."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, get_args
+
+from fastapi import Depends, Query
+
+from evalfarm_core.api.labels import parse_labels
+from evalfarm_core.api.runs import Kind, Status
+from evalfarm_core.errors import BadInput, did_you_mean
+from evalfarm_core.io.escape import one_line
+from evalfarm_gate.runs.summary import RunSummary
+
+STATUSES: tuple[str, ...] = (*get_args(Status), "damaged")
+KINDS: tuple[str, ...] = get_args(Kind)
+
+_Values = Annotated[list[str], Query(default_factory=list)]
+
+
+@dataclass(frozen=True)
+class RunFilter:
+    """A run must have every label, and one of the statuses and kinds if any is given."""
+
+    labels: Mapping[str, str] = field(default_factory=dict)
+    statuses: Collection[str] = ()
+    kinds: Collection[str] = ()
+
+    def matches(self, run: RunSummary) -> bool:
+        return (
+            self.labels.items() <= run.labels.items()
+            and (not self.statuses or run.status in self.statuses)
+            and (not self.kinds or run.kind in self.kinds)
+        )
+
+    def query(self) -> dict[str, list[str]]:
+        """The filter as query parameters again, for links that keep it."""
+        labels = [f"{key}={value}" for key, value in self.labels.items()]
+        return {"label": labels, "status": list(self.statuses), "kind": list(self.kinds)}
+
+
+async def _from_query(label: _Values, status: _Values, kind: _Values) -> RunFilter:
+    """A form sends its blank fields too, so an empty value is no filter."""
+    return RunFilter(
+        parse_labels(filter(None, label)), _known("status", status, STATUSES), _known("kind", kind, KINDS)
+    )
+
+
+def _known(name: str, given: list[str], known: tuple[str, ...]) -> list[str]:
+    for value in given:
+        if value and value not in known:
+            raise BadInput(
+                f'No run has the {name} "{one_line(value[:80])}".{did_you_mean(value, known)} '
+                f"Choose from {', '.join(known)}."
+            )
+    return list(filter(None, given))
+
+
+RunFilters = Annotated[RunFilter, Depends(_from_query)]
