@@ -13,6 +13,7 @@ from evalfarm_scheduler.heartbeats import HeartbeatRouter
 from evalfarm_scheduler.orders.runner import OrderRunner
 from evalfarm_scheduler.runtime.background import BackgroundTask
 from evalfarm_scheduler.runtime.open_runs import OpenRunReader, WantedOrders
+from evalfarm_storage.changes import IDLE_STATUS_SECONDS
 
 _STATUS_SECONDS = 2.0
 _LOSSES_SECONDS = 0.25
@@ -29,13 +30,18 @@ class Leader:
         self._publishing = BackgroundTask(context.executor)
         self._wanted: WantedOrders | None = None
         self._inherited: set[OrderName] = set()
+        self._published = 0, -math.inf
+        """The number of workers in the last status, and when it was written."""
         self._ticked = now
         self._read_due = self._losses_due = now
         self._publish_due = math.inf if only else now + 0.6
 
-    def tick(self, now: float, *, stopping: bool) -> None:
+    def tick(self, now: float, *, stopping: bool, idle: bool = False) -> None:
+        """`idle` means that no run is open, on a store that bills each request."""
         self._listen(now)
-        self._direct(now, stopping=stopping)
+        if idle:
+            self._wanted = {}
+        self._direct(now, stopping=stopping or idle)
         for name, runner in self.runners.items():
             if not runner.tick(now):
                 self._heartbeats.forget(name, now)
@@ -51,7 +57,10 @@ class Leader:
             self._publish_due = now + _STATUS_SECONDS
             works = [runner.work for runner in self.runners.values() if runner.work and runner.sending]
             current = status.fleet_status(self.context, works, now)
-            self._publishing.start(partial(status.publish, self.context.backend, current))
+            workers, at = self._published
+            if not idle or current.workers != workers or now - at >= IDLE_STATUS_SECONDS:
+                self._published = current.workers, now
+                self._publishing.start(partial(status.publish, self.context.backend, current))
 
     def _listen(self, now: float) -> None:
         context = self.context

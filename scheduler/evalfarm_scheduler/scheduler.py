@@ -96,7 +96,7 @@ class Scheduler:
 
     def tick(self) -> None:
         now = self._clock()
-        self._lease.tick(now)
+        self._lease.tick(now, busy=self.busy)
         if self._lease.term != self._term:
             self._term, self._leader = self._lease.term, None
         leading = self._lease.valid(now)
@@ -104,7 +104,7 @@ class Scheduler:
         if leading:
             self._leader = self._leader or Leader(self._new_context(), self._only, now)
             self._refresh_settings(self._leader.context, now)
-            self._leader.tick(now, stopping=self._drain_until is not None)
+            self._leader.tick(now, stopping=self._drain_until is not None, idle=self._lease.idle)
         if self._drain_until is None or self._release_until < math.inf:
             return
         if not self.busy or now >= self._drain_until:
