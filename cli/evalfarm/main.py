@@ -33,6 +33,7 @@ COMMANDS = {
         "promote": ("experiments", "Test on validation, then the holdout, then activate."),
         "auto-improve": ("auto_improve", "Propose one skill from training failures, then promote."),
         "runs": ("runs", "List, show, watch, pause, resume, cancel and export runs."),
+        "trend": ("trend", "Follow a pack's benches over time, and test for drift."),
         "holdout": ("holdout", "See which holdouts are left; unseal a consumed one."),
     },
     "Diagnose": {
@@ -45,6 +46,7 @@ COMMANDS = {
     "Learners": {
         "session": ("session", "Pin a learner's session to the active revision."),
         "learning-check": ("learning_check", "Measure what a real learner can do, over a week."),
+        "learner": ("learner", "Erase what is stored about a learner."),
         "bench": ("bench", "Summarise recorded evidence by revision. Calls no model."),
     },
     "Operate": {
@@ -54,6 +56,7 @@ COMMANDS = {
         "scheduler": ("services", "Pace and dispatch jobs."),
         "worker": ("services", "Call providers."),
         "flower": ("flower", "Watch the fleet's tasks, behind a login."),
+        "prune": ("prune", "Delete the replies and judgments of old runs."),
         "token": ("token", "Create, list and revoke access tokens."),
     },
 }

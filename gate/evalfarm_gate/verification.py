@@ -17,8 +17,10 @@ from evalfarm_gate.improve import knowledge
 from evalfarm_gate.project import ledger, pointer
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.project.packs import StoredSplit, find_pack, registrations
+from evalfarm_gate.runs import index
 from evalfarm_gate.runs.replay import replay
-from evalfarm_gate.runs.state import Verdict, find_run, load_run, run_ids
+from evalfarm_gate.runs.state import Run, Verdict, find_run, load_run, run_ids
+from evalfarm_gate.trend.figures import derive_figures, stored_figures
 from evalfarm_storage.audit import checked_keys
 from evalfarm_storage.prefetch import prefetched
 from evalfarm_storage.store import FARM, Store
@@ -37,6 +39,8 @@ class Verification(Document):
     runs: int
     verdicts: int
     generations: int
+    pruned: int = 0
+    """Runs whose judgments were deleted on purpose. Their verdicts are checked against their reports."""
     damaged: list[Damage]
     """The first 200."""
 
@@ -49,6 +53,7 @@ class _Claims(NamedTuple):
     begun: set[Split]
     decided: bool
     activated: bool
+    pruned: bool
 
 
 class _Findings:
@@ -91,12 +96,14 @@ def verify(project: Project) -> Verification:
             expect(find_run(project, snapshot.run) is not None, f"run {snapshot.run} is missing")
     for place, problem in check_learners(project):
         findings.add(place, problem)
+    index.refresh(project, ids)
     return Verification(
         ok=not findings.damaged,
         keys=keys,
         runs=len(ids),
         verdicts=sum(run.decided for run in runs),
         generations=generations,
+        pruned=sum(run.pruned for run in runs),
         damaged=findings.damaged,
     )
 
@@ -104,11 +111,29 @@ def verify(project: Project) -> Verification:
 def _check_run(project: Project, run_id: str, findings: _Findings) -> _Claims | None:
     with findings.of(f"run {run_id}") as expect:
         run = load_run(project, run_id)
-        for problem in replay(run):
+        try:
+            problems = list(_problems(run))
+        except Damaged:
+            # A prune may have begun on it meanwhile.
+            if run.state.pruned or not (run := load_run(project, run_id)).state.pruned:
+                raise
+            problems = list(_problems(run))
+        for problem in problems:
             expect(False, problem)
         begun = {split for split in run.spec.splits if run.stage(split)}
-        return _Claims(run_id, run.spec.splits, begun, run.state.verdict is not None, run.state.activated)
+        state = run.state
+        return _Claims(
+            run_id, run.spec.splits, begun, bool(state.verdict), state.activated, bool(state.pruned)
+        )
     return None
+
+
+def _problems(run: Run) -> Iterator[str]:
+    yield from replay(run)
+    if run.state.pruned and run.state.activated:
+        yield "it is marked as pruned, though the pointer's history rests on it"
+    if not run.state.pruned and (figures := stored_figures(run)) and figures != derive_figures(run):
+        yield "its figures for `trend` do not follow from its report"
 
 
 def _check_pointer(project: Project, runs: list[_Claims], findings: _Findings) -> int:

@@ -36,7 +36,7 @@ def test_metrics_agree_with_what_the_provider_saw(workspace, monkeypatch):
     assert value("verdicts", kind="compare", verdict="accepted") == value("verdicts") == 1
 
 
-def test_a_token_sees_only_the_runs_of_its_projects_and_ended_ones_are_read_once(workspace, monkeypatch):
+def test_a_token_sees_only_the_runs_of_its_projects_and_ended_ones_are_not_read(workspace, monkeypatch):
     workspace.init()
     workspace.experiment("compare", None, SAME, exit=1)
     workspace.json("revision", "init", workspace.write("base.md", BASE), "--project", "other")
@@ -58,13 +58,14 @@ def test_a_token_sees_only_the_runs_of_its_projects_and_ended_ones_are_read_once
     assert (value("runs", status="paused"), value("runs", status="cancelled")) == (0, 1)
     reads.clear()
     assert Scrape(gate.get("/metrics"))("runs") == 2
-    assert reads == ["_farm/refs/fleet"]
+    assert [key for key in reads if "/runs/" in key or "/objects/" in key] == []
 
 
 def test_a_damaged_run_is_counted_as_such(workspace):
     workspace.init()
     run = workspace.json("teaching-bench", "--cases", workspace.pack())
     (workspace.folder / ".evalfarm/default/refs/runs" / run["id"]).write_text("{")
+    assert workspace.json("runs", "list") == []
     assert Scrape(workspace.serve(working=False).get("/metrics"))("runs", status="damaged") == 1
 
 
@@ -82,7 +83,8 @@ def test_a_silent_scheduler_leaves_no_backlog_to_scale_on(workspace):
     assert (value("fleet_admissible_calls"), value("allowance_used_ratio")) == (3, 0.9)
     assert [value("call_seconds_bucket", le=le) for le in ("0.1", "0.25", "300.0", "+Inf")] == [1, 3, 3, 7]
     served = set(re.findall(r"# TYPE (\w+)", response.text))
-    assert served == set(re.findall(r"evalfarm_[a-z_]+", (ROOT / "docs/operations.md").read_text()))
+    documented = set(re.findall(r"evalfarm_[a-z_]+", (ROOT / "docs/monitoring.md").read_text()))
+    assert served | {"evalfarm_webhooks_pending"} == documented
     assert set(re.findall(r"evalfarm_[a-z_]+", (ROOT / "k8s/autoscaler.yaml").read_text())) <= served
 
     now[0] += 60

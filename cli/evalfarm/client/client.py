@@ -9,12 +9,15 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Literal, Self
 
-from evalfarm.client import runs
+from evalfarm.client import maintenance, runs
+from evalfarm.client.active import ActiveRevision, RevisionCache, fetch_active
 from evalfarm.client.episodes import episodes
 from evalfarm.client.http import Connection, segment
 from evalfarm_core.api.learners import CheckDocument, SessionDocument
+from evalfarm_core.api.maintenance import ErasedDocument, PruneDocument
 from evalfarm_core.api.revisions import RevisionDocument
 from evalfarm_core.api.runs import RunDocument
+from evalfarm_core.api.trend import TrendDocument
 from evalfarm_core.errors import BadInput
 from evalfarm_core.model.goals import Goal
 from evalfarm_tutoring.learning.stages import Assistance, Stage
@@ -28,15 +31,26 @@ Session = SessionDocument
 class Client:
     """Talks to a gate. Safe to share between threads. Every failure is an `EvalfarmError` with a `code`."""
 
+    _cache: RevisionCache | None = None
+
     def __init__(
-        self, url: str | None = None, token: str | None = None, *, project: str | None = None
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        project: str | None = None,
+        cache: str | os.PathLike[str] | None = None,
     ) -> None:
-        """The defaults are EVALFARM_URL, EVALFARM_TOKEN, and EVALFARM_PROJECT or "default"."""
+        """The defaults are EVALFARM_URL, EVALFARM_TOKEN, and EVALFARM_PROJECT or "default".
+
+        `cache` is a file in which `active` keeps the last revision that it saw.
+        """
         url = url or os.environ.get("EVALFARM_URL")
         if not url:
             raise BadInput("Give the gate's address, or set EVALFARM_URL. `evalfarm up` starts a gate.")
         project = project or os.environ.get("EVALFARM_PROJECT") or "default"
         self._gate = Connection(url, token or os.environ.get("EVALFARM_TOKEN"), project)
+        self._cache = RevisionCache(self._gate, cache) if cache else None
 
     @staticmethod
     def local(folder: str | os.PathLike[str] = ".", *, project: str | None = None) -> Client:
@@ -56,6 +70,10 @@ class Client:
     def close(self) -> None:
         self._gate.close()
 
+    def active(self) -> ActiveRevision:
+        """The active revision. With a `cache`, the last one seen while the gate is unavailable."""
+        return self._cache.get() if self._cache else fetch_active(self._gate)
+
     def revision(self, name: str | int = "active") -> Revision:
         """The active revision, or another by its generation's number or its digest."""
         return Revision.received(self._gate.get(f"revisions/{segment(str(name))}"))
@@ -73,6 +91,7 @@ class Client:
         no_promote: bool = False,
         force: bool = False,
         key: str | None = None,
+        labels: Mapping[str, str] | None = None,
         max_calls: int | None = None,
         max_cost: float | None = None,
         encoding: str | None = None,
@@ -95,6 +114,7 @@ class Client:
             no_promote=no_promote,
             force=force,
             key=key,
+            run_labels=dict(labels or {}),
             max_calls=max_calls,
             max_cost=max_cost,
             encoding=encoding,
@@ -110,6 +130,29 @@ class Client:
     def episodes(self, run_id: str) -> Iterator[dict[str, Any]]:
         """The episodes of the run's export, a dict each, as `pandas.DataFrame` takes them. None is sealed."""
         return episodes(self._gate, run_id)
+
+    def runs(
+        self,
+        *,
+        labels: Mapping[str, str] | None = None,
+        status: str | None = None,
+        kind: str | None = None,
+        limit: int | None = None,
+    ) -> list[Run]:
+        """Those that match, newest first. A run that is damaged is left out."""
+        return maintenance.list_runs(self._gate, labels or {}, [status or ""], [kind or ""], limit)[0]
+
+    def trend(self, cases: str | os.PathLike[str], *, limit: int | None = None) -> TrendDocument:
+        """A pack's benches over time, and whether the newest has drifted."""
+        return maintenance.trend(self._gate, cases, limit)
+
+    def prune(self, older_than: float, *, dry_run: bool = False) -> PruneDocument:
+        """Delete the episodes of runs that ended at least that many days ago. For admins."""
+        return maintenance.prune(self._gate, older_than, dry_run=dry_run)
+
+    def forget_learner(self, name: str) -> ErasedDocument:
+        """Erase the learner's sessions, learning checks and imported records. For admins."""
+        return maintenance.forget_learner(self._gate, name)
 
     def start_session(self, learner: str | None = None, *, key: str | None = None) -> Session:
         """Pin a session to the active revision. Starting again with the same `key` returns the first."""

@@ -68,7 +68,7 @@ class Connection:
         self._http = httpx.Client(
             base_url=self.url,
             headers={"authorization": f"Bearer {token}"} if token else {},
-            trust_env=not _is_loopback(address.host),
+            trust_env=not is_loopback(address.host),
             # Loading certificates is a tenth of a second that plain HTTP has no use for.
             verify=address.scheme == "https",
         )
@@ -170,7 +170,7 @@ class Connection:
         )
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

@@ -7,7 +7,7 @@ import os
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING
 
 import click
@@ -39,6 +39,7 @@ def gate(port: int, host: str) -> Output:
     from evalfarm_gate.api.app import create_app
     from evalfarm_gate.auth.tokens import Tokens
     from evalfarm_gate.server import GateServer
+    from evalfarm_gate.webhooks.receiver import receiver_of
 
     farm = _start(settings_file())
     admin_token = os.environ.get("EVALFARM_ADMIN_TOKEN", "").strip() or None
@@ -49,6 +50,8 @@ def gate(port: int, host: str) -> Output:
             "secret, such as one from `openssl rand -hex 24`.",
             code="bad_settings",
         )
+    if notify := farm.settings().notify:
+        receiver_of(notify, os.environ)  # Refuses a missing address or secret before any event waits for it.
     stop = stop_on_signal()
     server = GateServer(create_app(farm, tokens), host, port)
     with driving(farm), server:
@@ -105,7 +108,7 @@ def worker(max_in_flight: int, health_port: int | None, health_host: str) -> Out
 
 
 def broker_of(settings: SettingsFile, service: str) -> str:
-    from evalfarm.doctor.broker import shown
+    from evalfarm.doctor.broker import ping, shown
 
     broker = settings().farm.broker
     if broker is None:
@@ -115,6 +118,10 @@ def broker_of(settings: SettingsFile, service: str) -> str:
             code="bad_settings",
         )
     shown(broker)  # A service would wait for ever at an address that cannot be read.
+    if broker.startswith("rediss://"):
+        # It would wait for ever at an untrusted certificate too, but one that is only down may come up.
+        with suppress(Unreachable):
+            ping(broker)
     return broker
 
 

@@ -32,6 +32,8 @@ def verify() -> Output:
         checked = ", ".join(
             count(found[f"{noun}s"], noun) for noun in ("key", "run", "verdict", "generation")
         )
+        if pruned := found.get("pruned"):
+            terminal.line(f"Pruned on purpose, and so checked from reports alone: {count(pruned, 'run')}.")
         if found["ok"]:
             terminal.line(("Sound. ", "bold green"), f"Checked {checked}.")
         else:

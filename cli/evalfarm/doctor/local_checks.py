@@ -14,6 +14,8 @@ from evalfarm.doctor.model_checks import model_checks
 from evalfarm_core.errors import BadInput, EvalfarmError
 from evalfarm_core.protocol.fleet_status import FleetStatus
 from evalfarm_core.settings.file import SettingsFile
+from evalfarm_core.settings.schema import NotifySettings
+from evalfarm_storage.changes import IDLE_STATUS_SECONDS, is_metered
 from evalfarm_storage.open_runs import FLEET_REF
 from evalfarm_storage.opening import open_backend
 from evalfarm_storage.probe import probe
@@ -33,6 +35,8 @@ def local_findings(config: str | None) -> list[Finding]:
     except EvalfarmError as error:
         return [Finding("settings", "failed", error.message), *_without_settings()]
     checks = _farm_checks(settings.farm.store, settings.farm.broker) + model_checks(settings)
+    if settings.notify:
+        checks.append(Check("webhooks", partial(_webhooks, settings.notify, settings.farm.store)))
     return [Finding("settings", "ok", f"{file.path} is valid."), *examine(checks)]
 
 
@@ -64,7 +68,7 @@ def _no_broker(location: str) -> Iterator[Finding]:
     with suppress(EvalfarmError):
         farm = Store(open_backend(location), FARM)
         status = farm.read_ref(FLEET_REF, FleetStatus)
-        if status and time.time() - status.value.updated < _WATCH_SECONDS:
+        if status and time.time() - status.value.updated < _watch_seconds(farm):
             workers = _count_workers(farm)
     if workers is None:
         yield Finding("broker", "ok", "None is set, so the farm is embedded.")
@@ -86,6 +90,10 @@ def _broker(broker: str) -> Iterator[Finding]:
             f"{address} may drop queues, since its maxmemory-policy is {found.eviction_policy}. "
             "Set it to noeviction."
         )
+    if found.is_cluster:
+        faults.append(f"{address} is in cluster mode, which workers cannot use. Use a Redis with one shard.")
+    if not found.may_publish:
+        faults.append(f"{address} lets this user publish to no channel. Add `allchannels` to the user's ACL.")
     if faults:
         yield Finding("broker", "failed", " ".join(faults))
     elif found.version and found.eviction_policy:
@@ -93,6 +101,23 @@ def _broker(broker: str) -> Iterator[Finding]:
     else:
         advice = "Make sure that it is Redis 6.2 or later, with maxmemory-policy noeviction."
         yield Finding("broker", "note", f"{address} answers, but does not describe itself. {advice}")
+
+
+def _webhooks(notify: NotifySettings, location: str) -> Iterator[Finding]:
+    from evalfarm_gate.project.outbox import FOLDER
+    from evalfarm_gate.webhooks.receiver import receiver_of
+
+    if notify.url_env in os.environ or notify.secret_env in os.environ:
+        receiver_of(notify, os.environ)
+    else:  # As in a worker's container.
+        yield Finding(
+            "webhooks", "note", f"The gate needs {notify.url_env} and {notify.secret_env}, unset here."
+        )
+        return
+    if waiting := len(list(Store(open_backend(location), FARM).ref_names(FOLDER))):
+        yield Finding("webhooks", "note", f"Events that the receiver has not accepted yet: {waiting:,}.")
+    else:
+        yield Finding("webhooks", "ok", "The address and the secret are set, and no event waits.")
 
 
 def _fleet(location: str) -> Iterator[Finding]:
@@ -104,10 +129,14 @@ def _fleet(location: str) -> Iterator[Finding]:
     yield from fleet_findings(workers)
 
 
+def _watch_seconds(farm: Store) -> float:
+    return _WATCH_SECONDS + (IDLE_STATUS_SECONDS if is_metered(farm.backend) else 0)
+
+
 def _count_workers(farm: Store) -> int | None:
     """None while no scheduler leads. It checks whether the status changes, so clocks need not agree."""
     first = latest = farm.read_ref(FLEET_REF, FleetStatus)
-    deadline = time.monotonic() + _WATCH_SECONDS
+    deadline = time.monotonic() + _watch_seconds(farm)
     while time.monotonic() < deadline and not (latest and latest != first and latest.value.workers):
         time.sleep(0.1)
         latest = farm.read_ref(FLEET_REF, FleetStatus)

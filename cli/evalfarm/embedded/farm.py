@@ -9,9 +9,11 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Self
 
 from evalfarm.embedded.opening import open_farm
+from evalfarm.serve import webhooks
 from evalfarm_core.logs import log_to_stderr
 from evalfarm_core.protocol.broker import EMBEDDED_BROKER
 from evalfarm_core.settings.file import SettingsFile
@@ -31,6 +33,8 @@ def driving(farm: Farm, only: tuple[str, str] | None = None) -> Iterator[None]:
     embedded = farm.settings().farm.broker is None
     with ExitStack() as stack:
         stack.enter_context(background("driver", Driver(farm, only=only, patient=embedded).run))
+        if only is None:
+            stack.enter_context(background("webhooks", partial(webhooks.deliver_until, farm)))
         if embedded:
             stack.enter_context(_scheduler_and_worker(farm, only))
         yield
@@ -81,7 +85,7 @@ class LocalGate:
         self.farm = open_farm(settings, writing=writing)
         self.token = secrets.token_hex(24)
         self._server = GateServer(create_app(self.farm, Tokens(self.farm, self.token, _user())), port=port)
-        self.url = self._server.url
+        self.url, self._writing = self._server.url, writing
 
     def __enter__(self) -> Self:
         Driver(self.farm).settle_decided()
@@ -90,6 +94,10 @@ class LocalGate:
 
     def __exit__(self, *_: object) -> None:
         self._server.stop(wait=False)
+        if self._writing:
+            Driver(self.farm).settle_decided()
+        if self.farm.settings().notify:
+            webhooks.deliver_before_exit(self.farm, writing=self._writing)
 
 
 def _user() -> str:

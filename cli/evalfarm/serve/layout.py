@@ -48,7 +48,7 @@ class Layout:
     @property
     def keyless(self) -> dict[str, str]:
         """This process's environment, without the secrets that only some services need."""
-        hidden = _SERVICE_SECRETS | self._keys().keys()
+        hidden = _SERVICE_SECRETS | self._keys().keys() | self._webhook().keys()
         return {name: value for name, value in os.environ.items() if name not in hidden}
 
     def add_redis(self, program: str, port: int) -> None:
@@ -69,7 +69,9 @@ class Layout:
 
     def add_gate(self, port: int, token: str) -> None:
         keys = {} if self.broker else self._keys()
-        self._add("gate", ["gate", f"--port={port}"], {**keys, "EVALFARM_ADMIN_TOKEN": token})
+        self._add(
+            "gate", ["gate", f"--port={port}"], {**keys, **self._webhook(), "EVALFARM_ADMIN_TOKEN": token}
+        )
 
     def add_fleet(self, workers: int) -> None:
         self._add("scheduler", ["scheduler"], {})
@@ -88,6 +90,11 @@ class Layout:
         # -P keeps a user's own modules in this folder from standing in for ours.
         command = [sys.executable, "-P", "-m", "evalfarm", *words, "--json"]
         self.services.append(Service(name, command, environment, stage))
+
+    def _webhook(self) -> dict[str, str]:
+        notify = self.settings().notify
+        names = (notify.url_env, notify.secret_env) if notify else ()
+        return {name: os.environ[name] for name in names if name in os.environ}
 
     def _keys(self) -> dict[str, str]:
         """The API keys that the settings name, and any others that an edit of them might name."""

@@ -10,6 +10,7 @@ from evalfarm_gate.api import (
     health,
     knowledge,
     learning,
+    maintenance,
     metrics,
     packs,
     planning,
@@ -26,6 +27,7 @@ from evalfarm_gate.auth.access import bearer
 from evalfarm_gate.auth.tokens import Tokens
 from evalfarm_gate.pages import project as project_pages
 from evalfarm_gate.pages import runs as run_pages
+from evalfarm_gate.pages import trend as trend_page
 from evalfarm_gate.project.context import Farm
 from evalfarm_packs.pack import MAX_PACK_BYTES
 
@@ -40,6 +42,7 @@ _ROUTERS = (
     learning.router,
     records.router,
     tokens.router,
+    maintenance.router,
     metrics.router,
     health.router,
 )
@@ -66,6 +69,6 @@ def create_app(farm: Farm, keys: Tokens) -> FastAPI:
     app.include_router(health.open_router)
     for router in _ROUTERS:
         app.include_router(router, responses=RESPONSES, dependencies=[Depends(bearer)])
-    for router in (run_pages.router, project_pages.router):
+    for router in (run_pages.router, project_pages.router, trend_page.router):
         app.include_router(router, include_in_schema=False)
     return app

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
 from evalfarm_gate.auth.access import caller_of, farm_of
-from evalfarm_gate.monitoring.run_counts import RunCounter
+from evalfarm_gate.monitoring.projects import ProjectReader
 from evalfarm_gate.project.names import project_names
 
 router = APIRouter(tags=["health"])
@@ -17,8 +17,8 @@ def metrics(request: Request) -> PlainTextResponse:
 
     caller, farm, state = caller_of(request), farm_of(request), request.app.state
     caller.require("read")
-    if not hasattr(state, "run_counter"):
-        state.run_counter = RunCounter()
+    if not hasattr(state, "project_reader"):
+        state.project_reader = ProjectReader()
     mine = [farm.project(name) for name in project_names(farm) if caller.belongs_to([name])]
-    runs = {project.name: state.run_counter.count(project) for project in mine}
-    return PlainTextResponse(exposition(farm, runs), media_type=CONTENT_TYPE)
+    projects = {project.name: state.project_reader.read(project) for project in mine}
+    return PlainTextResponse(exposition(farm, projects), media_type=CONTENT_TYPE)

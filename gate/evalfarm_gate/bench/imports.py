@@ -24,7 +24,7 @@ from evalfarm_tutoring.learning.dates import DateOrder
 from evalfarm_tutoring.learning.results import MAX_ROWS, Meaning, ResultRow, meanings
 from evalfarm_tutoring.learning.scores import is_blank
 
-_REF = "imports"
+IMPORTS_REF = "imports"
 
 
 class ImportRequest(Record):
@@ -85,13 +85,13 @@ class Import(Record):
     at: datetime
 
 
-class _Imports(Stored):
+class Imports(Stored):
     format: Literal["imports/1"] = "imports/1"
     imports: tuple[Import, ...]
 
 
 def imports(store: Store) -> tuple[Import, ...]:
-    held = store.read_ref(_REF, _Imports)
+    held = store.read_ref(IMPORTS_REF, Imports)
     return held.value.imports if held else ()
 
 
@@ -104,7 +104,7 @@ def import_rows(project: Project, request: ImportRequest, by: str) -> ImportDocu
     store, given = project.store, _observe(project, request)
     rows = digest_of(request.model_dump_json(include={"rows", "source"}, exclude_defaults=True).encode())
     while True:
-        held = store.read_ref(_REF, _Imports)
+        held = store.read_ref(IMPORTS_REF, Imports)
         earlier = held.value.imports if held else ()
         new = _new(given, observations(store, [each for each in earlier if each.source == request.source]))
         quiz_results = sum(each.score is not None for each in new)
@@ -127,7 +127,7 @@ def import_rows(project: Project, request: ImportRequest, by: str) -> ImportDocu
                 f"To read them afresh, first run `evalfarm bench forget {twin.id}`."
             )
         entry = Import(**told.model_dump(), rows=rows, batch=store.put(Batch(observations=tuple(new))))
-        if store.swap_ref(_REF, held, _Imports(imports=(*earlier, entry))):
+        if store.swap_ref(IMPORTS_REF, held, Imports(imports=(*earlier, entry))):
             return told
 
 
@@ -136,10 +136,10 @@ def forget(store: Store, import_id: str) -> ImportDocument:
     if entry is None:
         raise NotFound(f'There is no import "{import_id[:80]}". `evalfarm bench imports` lists them.')
 
-    def without(known: _Imports | None) -> _Imports:
-        return _Imports(imports=tuple(each for each in (known.imports if known else ()) if each != entry))
+    def without(known: Imports | None) -> Imports:
+        return Imports(imports=tuple(each for each in (known.imports if known else ()) if each != entry))
 
-    store.update_ref(_REF, _Imports, without)
+    store.update_ref(IMPORTS_REF, Imports, without)
     return import_document(entry)
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from functools import partial
 from typing import Annotated, Literal, TypeVar
 
 from pydantic import BeforeValidator, StringConstraints
@@ -12,7 +13,8 @@ from pydantic import BeforeValidator, StringConstraints
 from evalfarm_core.errors import BadInput
 from evalfarm_core.records import Digest, Record, Stored, canonical_json, canonical_value, digest_of
 from evalfarm_gate.project.context import Project
-from evalfarm_storage.store import Held
+from evalfarm_storage.prefetch import prefetched
+from evalfarm_storage.store import Held, Store
 from evalfarm_tutoring.learning.columns import as_text
 
 T = TypeVar("T", bound=Stored)
@@ -64,3 +66,11 @@ def open_once(
 
 def find(project: Project, folder: str, kind: type[T], record_id: str) -> Held[T] | None:
     return project.store.read_ref(f"{folder}/{record_id}", kind) if _ID.fullmatch(record_id) else None
+
+
+def release_keys(store: Store, folder: str, record_ids: Collection[str]) -> None:
+    """Deletes the idempotency keys that opened these records. Each holds a digest of the learner's name."""
+    names = [f"{folder}-keys/{name}" for name in store.ref_names(f"{folder}-keys")] if record_ids else []
+    for name, held in zip(names, prefetched(partial(store.read_ref, kind=_Claim), names), strict=True):
+        if held and held.value.id in record_ids:
+            store.delete_ref(name)

@@ -14,7 +14,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from evalfarm_core.errors import Damaged
 from evalfarm_core.model.jobs import Outcome
 from evalfarm_core.protocol.fleet_status import LATENCY_BOUNDS, FleetStatus, PoolStatus
-from evalfarm_gate.monitoring.run_counts import KindAndStatus
+from evalfarm_gate.monitoring.projects import ProjectFigures
+from evalfarm_gate.project import outbox
 from evalfarm_gate.project.context import Farm
 from evalfarm_gate.runs.state import Decided, Kind, Status
 from evalfarm_storage.open_runs import FLEET_REF
@@ -40,9 +41,14 @@ class _Collected:
         return self.families
 
 
-def exposition(farm: Farm, runs: Mapping[str, Counter[KindAndStatus]]) -> bytes:
-    """`runs` is by project."""
-    return generate_latest(_Collected([*_fleet(farm), *_runs(runs)]))
+def exposition(farm: Farm, projects: Mapping[str, ProjectFigures]) -> bytes:
+    return generate_latest(_Collected([*_fleet(farm), *_webhooks(farm), *_projects(projects)]))
+
+
+def _webhooks(farm: Farm) -> Iterator[Metric]:
+    if farm.settings().notify:
+        waiting = len(list(farm.store.ref_names(outbox.FOLDER)))
+        yield GaugeMetricFamily("evalfarm_webhooks_pending", "Events not yet accepted.", waiting)
 
 
 def _fleet(farm: Farm) -> Iterator[Metric]:
@@ -104,20 +110,23 @@ def _latency(pools: tuple[PoolStatus, ...]) -> Metric:
     return family
 
 
-def _runs(runs: Mapping[str, Counter[KindAndStatus]]) -> Iterator[Metric]:
+def _projects(projects: Mapping[str, ProjectFigures]) -> Iterator[Metric]:
     statuses = GaugeMetricFamily("evalfarm_runs", "Runs by status.", labels=["project", "status"])
     # A gauge, since resuming an invalid run takes its verdict back.
     verdicts = GaugeMetricFamily("evalfarm_verdicts", "Decided runs.", labels=["project", "kind", "verdict"])
-    for project, counts in runs.items():
+    holdouts = GaugeMetricFamily("evalfarm_holdouts_left", "Promotions left.", labels=["project", "pack"])
+    for project, (counts, holdouts_left) in projects.items():
+        for pack, left in holdouts_left.items():
+            holdouts.add_metric([project, pack], left)
         by_status = Counter(dict.fromkeys(get_args(Status), 0))
-        for key, count in counts.items():
-            by_status[key.status] += count
+        for (_, status), count in counts.items():
+            by_status[status] += count
         for status, count in by_status.items():
             statuses.add_metric([project, status], count)
         for kind in get_args(Kind):
             for verdict in get_args(Decided):
-                verdicts.add_metric([project, kind, verdict], counts[KindAndStatus(kind, verdict)])
-    yield from (statuses, verdicts)
+                verdicts.add_metric([project, kind, verdict], counts[kind, verdict])
+    yield from (statuses, verdicts, holdouts)
 
 
 def _name(pool: PoolStatus) -> str:

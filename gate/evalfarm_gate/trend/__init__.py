@@ -1,0 +1,1 @@
+"""Benches over time, and the test for drift."""

@@ -1,0 +1,1 @@
+"""Webhook events: how they are signed, and their delivery from the outbox."""
