@@ -207,7 +207,7 @@ def test_maintainer_and_proposer_work_from_the_brief(bench, server):
     ("answer", "outcome"),
     [
         (completion(None, "length"), "done"),
-        (Answer({}, 400), "done"),
+        (Answer({}, 400), "fault"),
         (Answer({}, 500), "fault"),
         (Answer({}, 429), "throttled"),
         (Answer({}, 401), "blocked"),

@@ -70,7 +70,9 @@ def exchange(settings):
 
 def test_every_built_in_api_has_a_provider_and_is_under_this_contract():
     assert {name: provider_for(name).traits for name in PROVIDERS} == BUILT_IN
-    assert set(PROVIDERS) <= set(ANSWERS)
+    assert set(PROVIDERS) - set(ANSWERS) == {"python"}, (
+        "it shares all but `send` with http, and has its own tests"
+    )
 
 
 def test_a_body_holds_the_whole_conversation_in_order_and_no_key(api):

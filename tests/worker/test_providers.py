@@ -7,7 +7,7 @@ import pytest
 
 from evalfarm_core.prompts.requests import JUDGMENTS, Line, Request
 from evalfarm_core.protocol.broker import Limits
-from evalfarm_worker.jobs.probe import try_model
+from evalfarm_worker.jobs.probe import probe, try_model
 from evalfarm_worker.outcomes import NoResult
 from evalfarm_worker.providers import http
 from evalfarm_worker.providers.calls import Call
@@ -15,10 +15,10 @@ from evalfarm_worker.providers.client import Client, Receipt
 from evalfarm_worker.providers.endpoints import endpoint_of
 from evalfarm_worker.providers.exchange import Exchange
 from evalfarm_worker.providers.limits import limits_in
+from evalfarm_worker.providers.reasoning import without_thinking
 from evalfarm_worker.providers.registry import provider_for
 from evalfarm_worker.providers.transport import proxy_for
-from evalfarm_worker.providers.turns import without_thinking
-from tests.support.scripted import DROP, Answer, ScriptedServer, completion
+from tests.support.scripted import DROP, Answer, ScriptedServer, completion, verdict
 from tests.support.servers import free_port
 from tests.worker.bench import settings_for
 
@@ -116,7 +116,8 @@ def test_only_what_is_configured_is_sent(server):
     role = {"max_tokens": 9, "temperature": 0.0, "options": {"reasoning_effort": "low"}}
     call(settings_for(server.url, role, max_tokens_field="max_completion_tokens"))
     bare, full = (seen.body for seen in server.seen)
-    assert set(bare) == {"model", "messages"}
+    assert set(bare) == {"model", "messages", "stream"}
+    assert bare["stream"] is False
     assert full == bare | {"max_completion_tokens": 9, "temperature": 0, "reasoning_effort": "low"}
     assert "authorization" not in server.seen[0].headers
 
@@ -143,7 +144,7 @@ def test_anthropic_gets_alternating_turns_and_its_blocks_and_counts_are_joined(s
     settings = settings_for(server.url, {"options": {"output_config": {"effort": "low"}}}, api="anthropic")
     reply, receipt = call(settings, IRREGULAR._replace(shape=JUDGMENTS))
     sent = server.seen[0].body
-    assert (reply.text, reply.ending, receipt.bill) == ("Hello. Bye.", "cut_off", ("yes", 43, 5))
+    assert (reply.text, reply.ending, receipt.bill[:3]) == ("Hello. Bye.", "cut_off", ("yes", 43, 5))
     assert sent["system"] == "Be kind.\n\nYear 5."
     assert [each["role"] for each in sent["messages"]] == ["user", "assistant", "user"]
     assert sent["messages"][-1]["content"] == "(no message)\n\n[System] Time!\n\nb"
@@ -166,25 +167,126 @@ def test_a_server_that_names_the_other_cap_gets_it_once(server):
         400, message="Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."
     )
     (first, _), (second, _) = calls(settings_for(server.url, {"max_tokens": 9}), PLAIN, PLAIN)
-    assert (first.outcome, second.outcome) == ("returned", "impossible")
+    assert (first.outcome, second.outcome) == ("returned", "fault")
     assert server.seen[1].body["max_completion_tokens"] == 9
 
 
-@pytest.mark.parametrize("refusal", [error(400, message="response_format is unavailable"), Answer({}, 422)])
-def test_a_refused_schema_costs_nothing_even_for_calls_in_flight(server, refusal):
+@pytest.mark.parametrize(
+    ("refusal", "trials"), [(error(400, message="response_format is unavailable"), 0), (Answer({}, 422), 1)]
+)
+def test_a_refused_schema_costs_no_attempt_and_one_tiny_call_at_most(server, refusal, trials):
     server.answer = lambda seen: refusal if "response_format" in seen.body else "Fine."
     at_once = calls(settings_for(server.url), SHAPED, SHAPED, SHAPED, together=True)
-    assert {(failure.outcome, receipt.bill.billed) for failure, receipt in at_once} == {("returned", "no")}
-    assert calls(settings_for(server.url), SHAPED, SHAPED)[1][0].text == "Fine."
-    assert call(settings_for(server.url, structured_output=True), SHAPED)[0].outcome == "impossible"
+    assert {failure.outcome for failure, _ in at_once} == {"returned"}
+    assert sum(receipt.bill.billed == "yes" for _, receipt in at_once) == trials
+    second, _ = calls(settings_for(server.url), SHAPED, SHAPED)[1]
+    assert (second.text, second.structured) == ("Fine.", False)
+    assert call(settings_for(server.url, structured_output=True), SHAPED)[0].code == "request_refused"
     assert call(settings_for(server.url, structured_output=False), SHAPED)[0].text == "Fine."
 
 
-def test_an_unrelated_refusal_does_not_turn_off_a_schema_that_has_worked(server):
-    answers = iter(["Fine.", error(400, message="No."), "Fine."])
-    server.answer = lambda _: next(answers)
-    assert calls(settings_for(server.url), SHAPED, SHAPED, SHAPED)[1][0].outcome == "impossible"
-    assert server.seen[2].body["response_format"]["json_schema"]["strict"] is True
+@pytest.mark.parametrize("refused", [{0}, {0, 1, 2}, {1}], ids=["the first", "the account", "a later one"])
+def test_an_unrelated_refusal_never_turns_the_schema_off(server, refused):
+    server.answer = lambda _: error(400, message="No.") if len(server.seen) - 1 in refused else "Fine."
+    results = [result for result, _ in calls(settings_for(server.url), SHAPED, SHAPED, SHAPED)]
+    assert [result.code for result in results if isinstance(result, NoResult)] == ["request_refused"]
+    assert all("response_format" in seen.body for seen in server.seen if "Be kind." in seen.text)
+
+
+def test_a_verdict_that_a_schema_forced_into_the_reasoning_field_is_the_reply(server):
+    server.answer = completion(None, message={"reasoning_content": verdict(hint=True)})
+    assert call(settings_for(server.url), SHAPED)[0].text == verdict(hint=True)
+    assert call(settings_for(server.url, structured_output=False), SHAPED)[0].text == ""
+    assert call(settings_for(server.url), role="actor")[0].text == ""
+
+
+def test_the_instructions_are_the_only_system_message_unless_the_server_keeps_all(server):
+    def roles(base, **provider):
+        settings = settings_for(base, **provider)
+        body = Exchange(Call(settings.model("actor"), IRREGULAR), "actor", settings).body()
+        return [each["role"] for each in body["messages"]].count("system")
+
+    assert (roles("http://h"), roles("http://h", later_system_messages=True)) == (1, 2)
+    assert roles("https://api.openai.com/v1") == 2
+
+
+@pytest.mark.parametrize(
+    ("answer", "text", "ending"),
+    [
+        (error(400, metadata={"error_type": "refusal"}), "", "refused"),
+        (error(400, metadata={"error_type": "max_tokens_exceeded"}), "", "cut_off"),
+        (error(400, message="Could not finish the message because max_tokens was reached."), "", "cut_off"),
+        (error(400, code="data_inspection_failed"), "", "filtered"),
+        (error(400, code="tool_use_failed", failed_generation="<function"), "<function", "complete"),
+        (completion(""), "", "complete"),
+        (completion("", usage=None), "", "complete"),
+    ],
+)
+def test_the_actors_own_behaviour_is_a_result_however_it_is_sent(server, answer, text, ending):
+    server.answer = answer
+    reply, receipt = call(settings_for(server.url), role="actor")
+    assert (reply.text, reply.ending, receipt.bill.billed) == (text, ending, "yes")
+
+
+@pytest.mark.parametrize(
+    ("text", "read", "cut"),
+    [
+        ("Count the equal parts. " * 2000, 2050, True),
+        ("Count the equal parts. " * 2000, 10_000, False),
+        ("数一数相等的部分。" * 2000, 2050, True),
+        ("Посчитайте равные части. " * 2000, 8000, False),
+        ("a" + " " * 40_000 + "=" * 40_000, 1000, False),
+        ("Count the equal parts.", 1, False),
+    ],
+    ids=range(6),
+)
+def test_a_prompt_that_the_server_cut_is_noticed(server, text, read, cut):
+    server.answer = completion("Hi", usage={"prompt_tokens": read, "completion_tokens": 1})
+    assert call(settings_for(server.url), Request("", (Line("user", text),)))[0].prompt_cut is cut
+
+
+def test_a_blank_served_name_is_no_name(server):
+    server.answer = completion("Hi", model=" ")
+    assert call(settings_for(server.url))[0].served_model is None
+
+
+@pytest.mark.parametrize(
+    ("limit", "left", "reset", "a_minute"),
+    [(14400, 14370, "2m59.56s", None), (500, 499, "120ms", 500), (3, 0, "1m0s", 3), (5000, 4999, "60", 5000)],
+)
+def test_a_days_limit_is_not_taken_for_a_minutes(limit, left, reset, a_minute):
+    values = {"limit": limit, "remaining": left, "reset": reset}
+    headers = {f"x-ratelimit-{name}-requests": str(value) for name, value in values.items()}
+    assert limits_in(headers | {"x-ratelimit-limit-tokens": "9"}).requests == a_minute
+
+
+def probed(settings):
+    async def run():
+        client = Client()
+        try:
+            await probe(settings.model("actor"), lambda each: client.call(each, "actor", settings, Receipt()))
+        except NoResult as failure:
+            return failure
+        finally:
+            await client.close()
+
+    return asyncio.run(run())
+
+
+def test_a_refused_probe_carries_the_providers_words_without_the_key(server, monkeypatch):
+    monkeypatch.setenv("A_KEY", KEY)
+    server.answer = error(422, message=f"Ledger 7\nof {KEY} is frozen.")
+    assert (
+        probed(settings_for(server.url, api_key_env="A_KEY")).words
+        == "HTTP 422: Ledger 7 of [redacted] is frozen."
+    )
+
+
+def test_a_probe_is_not_refused_for_what_it_left_out_or_its_tiny_cap(server):
+    server.answer = lambda seen: "OK" if "enable_thinking" in seen.body else error(400)
+    assert probed(settings_for(server.url, {"options": {"enable_thinking": False}})) is None
+    server.answer = error(400, message="max_tokens must be at least 64")
+    assert probed(settings_for(server.url)) is None
 
 
 DAILY = [{"violations": [{"quotaId": "GenerateRequestsPerDayPerProjectPerModel"}]}]
@@ -202,6 +304,39 @@ DAILY = [{"violations": [{"quotaId": "GenerateRequestsPerDayPerProjectPerModel"}
         (error(429, details={"error_code": "enforced_spend_limit_reached"}), "blocked quota_exhausted"),
         (error(400, message="You have reached your specified API usage limits."), "blocked quota_exhausted"),
         (error(402), "blocked quota_exhausted"),
+        *((error(n, type="budget_exceeded"), "blocked quota_exhausted") for n in (400, 422, 429, 500)),
+        (error(429, {"retry-after": 5}, type="insufficient_quota"), "blocked quota_exhausted"),
+        (error(429, details={"error_code": "contract_spend_limit_reached"}), "blocked quota_exhausted"),
+        (
+            error(429, message="Your project has exceeded its monthly spending cap."),
+            "blocked quota_exhausted",
+        ),
+        (error(429, message="Your prepayment credits are depleted."), "blocked quota_exhausted"),
+        (
+            error(429, {"retry-after": 900}, message="Limit on tokens per day (TPD)"),
+            "blocked quota_exhausted",
+        ),
+        (error(429, {"retry-after": 6}, message="Limit on requests per day (RPD)"), "throttled rate_limited"),
+        (
+            Answer({"message": "Token quota is exceeded."}, 403, {"retry-after": 9000}),
+            "blocked quota_exhausted",
+        ),
+        (error(402, {"retry-after": 2}, message="In-flight budget exceeded"), "throttled rate_limited"),
+        (error(403, {"retry-after": 2}), "throttled rate_limited"),
+        (error(400, details={"error_code": "organization_on_hold"}), "blocked account_blocked"),
+        (
+            error(403, message="`inputs` tokens + `max_new_tokens` must be <= 9"),
+            "impossible request_too_large",
+        ),
+        (error(400, code="data_inspection_failed"), "impossible request_filtered"),
+        (
+            error(400, code="invalid_prompt", message="Your prompt was flagged."),
+            "impossible request_filtered",
+        ),
+        (error(400, metadata={"error_type": "invalid_prompt"}), "fault request_refused"),
+        (error(400, code="json_validate_failed"), "unusable unreadable_reply"),
+        (completion("", usage={"prompt_tokens": 0, "completion_tokens": 0}), "fault server_error"),
+        (completion(None, None, usage=None), "fault server_error"),
         (
             error(429, code="rate_limit_exceeded", message="Request too large for m"),
             "impossible request_too_large",
@@ -218,7 +353,7 @@ DAILY = [{"violations": [{"quotaId": "GenerateRequestsPerDayPerProjectPerModel"}
         (error(403, code="model_not_found"), "blocked unknown_model"),
         (Answer({"error": "model 'm' not found"}, 400), "blocked unknown_model"),
         (Answer(b"", 404), "blocked unknown_model"),
-        (error(400, message="No."), "impossible request_refused"),
+        (error(400, message="No."), "fault request_refused"),
         (error(400, {"x-should-retry": "true"}), "fault server_error"),
         (error(500), "fault server_error"),
         (error(408), "fault timeout"),
@@ -282,7 +417,7 @@ def test_usage_is_read_or_else_estimated(server, usage, tokens):
     blocks = [{"type": "thinking", "thinking": []}, {"type": "text", "text": "x" * 200}]
     server.answer = completion(blocks, usage=usage, message={"reasoning_content": "y" * 200})
     reply, receipt = call(settings_for(server.url))
-    assert (reply.text, receipt.bill) == ("x" * 200, ("yes", *tokens))
+    assert (reply.text, receipt.bill[:3]) == ("x" * 200, ("yes", *tokens))
 
 
 @pytest.mark.parametrize(
@@ -353,6 +488,19 @@ def test_the_key_follows_neither_an_old_address_nor_a_redirect(server, monkeypat
         assert failure.detail.startswith("No key was sent")
 
 
+def test_headers_from_the_environment_are_treated_like_the_key(server, monkeypatch):
+    monkeypatch.setenv("GATEWAY", f"Bearer {KEY}")
+    settings = settings_for(server.url, headers_env={"X-Gateway-Auth": "GATEWAY"})
+    server.answer = error(400, message=f"Who is {KEY}?")
+    assert "Who is [redacted]?" in call(settings)[0].detail
+    assert server.seen[0].headers["x-gateway-auth"] == f"Bearer {KEY}"
+    with ScriptedServer() as other:
+        call(settings, model=settings_for(other.url).model("judge"))
+        assert "x-gateway-auth" not in other.seen[0].headers
+    monkeypatch.delenv("GATEWAY")
+    assert call(settings)[0].words == "GATEWAY is not set where the worker runs."
+
+
 def test_a_stand_in_key_does_not_change_a_reply(server, monkeypatch):
     monkeypatch.setenv("A_KEY", "none")
     server.answer = "There are none left."
@@ -375,6 +523,14 @@ def test_loopback_never_goes_through_a_proxy(server, monkeypatch):
         ("\n<think>It is 4.</think>\n\nTry it.", "Try it."),
         ("It is 4.\n</think>\nTry it.", "Try it."),
         ("<think>It is 4, or", ""),
+        ("<thought>4</thought><Reasoning effort='low'>4</REASONING>\nTry it.", "Try it."),
+        ("<seed:think>4</seed:think>Try it.", "Try it."),
+        ("[THINK]4[/THINK]Try it.", "Try it."),
+        (
+            "<|channel|>analysis<|message|>4<|end|><|start|>assistant<|channel|>final<|message|>Try it.",
+            "Try it.",
+        ),
+        ("<thinker>Rodin</thinker>", "<thinker>Rodin</thinker>"),
         ("Close it with </think> next.", "Close it with </think> next."),
         ("Like so:\n<think>\na\n</think>\n", "Like so:\n<think>\na\n</think>\n"),
     ],
@@ -386,7 +542,9 @@ def test_reasoning_is_no_part_of_a_reply(text, shown):
 def test_a_trial_says_what_answered_or_why_not(server, monkeypatch):
     monkeypatch.setenv("A_KEY", KEY)
     settings = settings_for(server.url, api_key_env="A_KEY")
-    server.answer = Answer(completion("OK"), 200, {"x-ratelimit-limit-requests": 500})
+    server.answer = Answer(
+        completion(verdict(question=True, brief=True)), 200, {"x-ratelimit-limit-requests": 500}
+    )
     good = try_model(settings.model("judge"), "judge", settings)
     assert (good.ok, good.served_model, good.limits) == (True, "served", Limits(requests=500))
     escaped = json.dumps({"error": {"message": f"Bad key {KEY}"}}).replace("/", "\\/").replace("+", "\\u002b")
@@ -394,3 +552,12 @@ def test_a_trial_says_what_answered_or_why_not(server, monkeypatch):
     bad = try_model(settings.model("judge"), "judge", settings)
     assert (bad.ok, bad.code) == (False, "bad_credentials")
     assert "Bad key [redacted]" in bad.detail
+
+
+@pytest.mark.parametrize(
+    ("answer", "code"),
+    [("OK", "unreadable_reply"), (completion("{", "length"), "truncated"), (completion(""), "empty_reply")],
+)
+def test_a_judge_that_answers_but_cannot_judge_fails_its_trial(server, answer, code):
+    server.answer, settings = answer, settings_for(server.url)
+    assert try_model(settings.model("judge"), "judge", settings).code == code

@@ -1,9 +1,11 @@
 """TLS and proxies, against real servers on loopback."""
 
 import asyncio
+import socket
 import ssl
 import subprocess
 
+import certifi
 import pytest
 
 from evalfarm_worker.outcomes import NoResult
@@ -59,3 +61,23 @@ def test_a_proxy_is_used_and_its_password_is_in_no_error(monkeypatch):
             "unreachable",
             "The proxy answered with HTTP 501.",
         )
+
+
+def test_the_systems_certificates_are_trusted_unless_the_environment_names_others(monkeypatch):
+    loaded = []
+    monkeypatch.setattr(ssl.SSLContext, "load_default_certs", lambda context: loaded.append(context))
+    monkeypatch.delenv("SSL_CERT_DIR", raising=False)
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    context = transport._trust.__wrapped__(True)
+    monkeypatch.setenv("SSL_CERT_FILE", certifi.where())
+    transport._trust.__wrapped__(True)
+    assert (loaded, context.verify_mode) == ([context], ssl.CERT_REQUIRED)
+
+
+def test_a_connection_has_tcp_keepalive(monkeypatch):
+    made, make = [], transport._keepalive_socket
+    monkeypatch.setattr(transport, "_keepalive_socket", lambda address: made.append(make(address)) or made[0])
+    with ScriptedServer(
+        lambda _: {"on": made[0].getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)}
+    ) as server:
+        assert post(server.url).body["on"]

@@ -28,5 +28,5 @@ def test_a_job_that_is_loaded_again_and_handed_its_reply_gives_the_live_result(b
         call = loaded(bench, attempt).prepare()
         assert call == loaded(bench, attempt).prepare()
         assert call.request.messages[-1].content in seen.text
-        reply = Reply(replies[attempt.role], served_model="served")
+        reply = Reply(replies[attempt.role], served_model="served", structured=True)
         assert loaded(bench, attempt).finish(reply, Scrubber()) == (bench.body(attempt), attempt.next)

@@ -11,6 +11,8 @@ class Bill(NamedTuple):
     billed: Literal["yes", "no", "unknown"] = "no"
     input_tokens: int = 0
     output_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
 
 
 FREE = Bill()
@@ -26,6 +28,10 @@ class NoResult(Exception):
         self.code = code
         self.detail = detail
         self.bill = bill
+        self.status = 0
+        """The HTTP status of a provider's error."""
+        self.words = detail
+        """What the provider said, on one short line and without the key. It may quote a case."""
 
 
 def unusable(code: str, detail: str) -> NoResult:

@@ -1,10 +1,11 @@
-"""Makes a server's text fit to store: valid Unicode, and free of the key that was sent."""
+"""Makes a server's text fit to store: valid Unicode, and free of the secrets that were sent."""
 
 from __future__ import annotations
 
 import html
 import json
 import re
+from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote
 
@@ -17,19 +18,17 @@ def well_formed(text: str) -> str:
 
 
 class Scrubber:
-    def __init__(self, key: str | None = None) -> None:
-        self._spellings = _spellings(key) if key else []
+    def __init__(self, *secrets: str | None) -> None:
+        self._in_errors = _spellings(filter(None, secrets))
         # Local servers are given stand-ins such as "none" or "ollama". Taking that word out of a reply
         # would change the evidence and protect nothing.
-        self._is_a_word = key is not None and (len(key) < 8 or (len(key) < 16 and key.isalpha()))
+        self._in_replies = _spellings(each for each in secrets if each and not _is_a_word(each))
 
     def error(self, text: str) -> str:
-        for spelling in self._spellings:
-            text = text.replace(spelling, REDACTED)
-        return well_formed(text)
+        return _without(self._in_errors, text)
 
     def reply(self, text: str) -> str:
-        return well_formed(text) if self._is_a_word else self.error(text)
+        return _without(self._in_replies, text)
 
     def value(self, value: Any) -> Any:
         """Decoding JSON can bring out what its escapes hid."""
@@ -42,7 +41,26 @@ class Scrubber:
         return value
 
 
-def _spellings(key: str) -> list[str]:
-    in_json = json.dumps(key)[1:-1]
-    found = {key, in_json, in_json.replace("/", "\\/"), quote(key), quote(key, safe=""), html.escape(key)}
+def _is_a_word(secret: str) -> bool:
+    return len(secret) < 8 or (len(secret) < 16 and secret.isalpha())
+
+
+def _without(spellings: list[str], text: str) -> str:
+    for spelling in spellings:
+        text = text.replace(spelling, REDACTED)
+    return well_formed(text)
+
+
+def _spellings(secrets: Iterable[str]) -> list[str]:
+    found: set[str] = set()
+    for key in secrets:
+        in_json = json.dumps(key)[1:-1]
+        found |= {
+            key,
+            in_json,
+            in_json.replace("/", "\\/"),
+            quote(key),
+            quote(key, safe=""),
+            html.escape(key),
+        }
     return sorted(found, key=len, reverse=True)

@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Executor
+from functools import partial
 from typing import Any
 
 from evalfarm_core.model.jobs import PROBE, Attempt, Job
@@ -20,13 +21,14 @@ from evalfarm_core.settings.schema import Settings
 from evalfarm_storage.backend import Backend
 from evalfarm_worker.jobs.attempts import Ending, attempt_of
 from evalfarm_worker.jobs.loading import load_work
-from evalfarm_worker.jobs.probe import probe_call, was_answered
+from evalfarm_worker.jobs.probe import probe
 from evalfarm_worker.jobs.protocol import NO_REPLY, Result, Work
 from evalfarm_worker.outcomes import NoResult
 from evalfarm_worker.providers.calls import Call, Reply
 from evalfarm_worker.providers.client import Client, Receipt
 from evalfarm_worker.runtime.held_jobs import HeldJobs
 from evalfarm_worker.runtime.inputs import Inputs
+from evalfarm_worker.runtime.request_styles import RequestStyles
 from evalfarm_worker.runtime.segment_writer import SegmentWriter
 
 log = logging.getLogger(__name__)
@@ -56,6 +58,7 @@ class JobRunner:
         self._check_threads, self._wall_clock = check_threads, wall_clock
         self._inputs = Inputs(backend, store_threads)
         self._segments = SegmentWriter(self._inputs, store_threads, lambda: bool(self._working), nonce=nonce)
+        self._styles = RequestStyles(backend, store_threads)
         self._slots = asyncio.Semaphore(max_in_flight)
         self._working: dict[asyncio.Task[Any] | None, None] = {}
         """The jobs that have no ending yet, oldest first."""
@@ -93,10 +96,10 @@ class JobRunner:
             if role := batch.role:
                 # A probe has no steps, so its `step` names the arm whose actor it calls.
                 model = order.arms[job.step].actor if role == "actor" else order.models[role]
-                await self._call(batch, probe_call(model), role, settings, receipt)
+                await probe(model, partial(self._call, batch, role, settings, receipt))
             return None
         except NoResult as failure:
-            return None if job.episode == PROBE and was_answered(failure) else failure.with_traceback(None)
+            return failure.with_traceback(None)
         except asyncio.CancelledError:
             return NoResult("returned", "draining")
         except Exception as error:
@@ -104,15 +107,16 @@ class JobRunner:
 
     async def _work(self, batch: Batch, job: Job, settings: Settings, receipt: Receipt) -> Result:
         work = await self._load(batch.order, batch.role, job, self._inputs)
-        call = work.prepare()
-        reply = await self._call(batch, call, batch.role or "judge", settings, receipt) if call else NO_REPLY
+        call, role = work.prepare(), batch.role or "judge"
+        send = partial(self._call, batch, role, settings, receipt)
+        reply = await self._styles.ask(batch.order, role, call, send) if call else NO_REPLY
         if not work.is_slow:
             return work.finish(reply, receipt.scrubber)
         loop = asyncio.get_running_loop()
         return await loop.run_in_executor(self._check_threads, work.finish, reply, receipt.scrubber)
 
     async def _call(
-        self, batch: Batch, call: Call, role: Role, settings: Settings, receipt: Receipt
+        self, batch: Batch, role: Role, settings: Settings, receipt: Receipt, call: Call
     ) -> Reply:
         async with self._slots:
             self._require_time(batch)

@@ -15,7 +15,8 @@ from evalfarm_worker.jobs.probe import try_model
 
 _NEEDED: tuple[Role, ...] = ("actor", "judge")
 _REPLY_SECONDS = 20
-_PASSING = ("rate_limited", "overloaded")
+# A run asks again after these, and may well succeed.
+_PASSING = ("rate_limited", "overloaded", "wrong_criteria")
 
 
 def model_checks(settings: Settings) -> list[Check]:
@@ -28,7 +29,8 @@ def model_checks(settings: Settings) -> list[Check]:
         if faults := list(_faults(settings, role)):
             checks.append(_known(Finding(role, "failed", " ".join(faults))))
         else:
-            sharing.setdefault(settings.model(role).model_dump_json(exclude={"prompt"}), []).append(role)
+            request = settings.model(role).model_dump_json(exclude=set() if role == "judge" else {"prompt"})
+            sharing.setdefault(request, []).append(role)
     checks += [Check(roles[0], partial(_trial, settings, roles)) for roles in sharing.values()]
     return checks + _price_note(settings)
 
@@ -61,7 +63,9 @@ def _trial(settings: Settings, roles: list[Role]) -> Iterator[Finding]:
     for role in roles:
         if trial.ok:
             served = f", as {trial.served_model}" if trial.served_model not in (None, model.name) else ""
-            yield Finding(role, "ok", f"{name} answered in {trial.seconds:.1f} s{served}.")
+            did = "answered" if trial.structured is None else "gave a readable judgment"
+            how = {None: "", True: ", with a JSON Schema", False: ", without a JSON Schema"}[trial.structured]
+            yield Finding(role, "ok", f"{name} {did} in {trial.seconds:.1f} s{served}{how}.")
         elif trial.code == "timeout" and seconds < section.timeout:
             advice = "Check base_url; if the server was only loading the model, try again."
             yield Finding(role, "failed", f"{name} did not answer within {seconds:g} s. {advice}")

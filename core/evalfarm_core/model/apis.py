@@ -32,6 +32,7 @@ BUILT_IN: dict[str, Traits] = {
     "openai": Traits(token_limit_counts="larger"),
     "anthropic": Traits(default_max_tokens=4096, token_limit_counts="uncached"),
     "http": Traits(application=True),
+    "python": Traits(application=True, address_key="function"),
 }
 
 

@@ -74,6 +74,14 @@ class Attempt(Record):
     billed: Literal["yes", "no", "unknown"] = "no"
     input_tokens: int = 0
     output_tokens: int = 0
+    cached_tokens: int = 0
+    """The part of `input_tokens` that was read from the provider's cache."""
+    cache_write_tokens: int = 0
+    """The part that was written to it."""
+    served: str = ""
+    """Of a result: the name of the model that answered, as `served_as` counts it."""
+    words: str = ""
+    """Of a failed probe, which holds no case: what the provider said, without the key."""
     seconds: float = 0
     after: Place | None = None
     """The job's own `after`, so that a result built on a discarded duplicate is known for one."""

@@ -12,8 +12,12 @@ from evalfarm_core.model.jobs import Attempt, Place
 from evalfarm_core.model.revisions import Skill
 from evalfarm_core.records import Digest, Record, Stored
 
-Flag = Literal["refused", "cut_off", "filtered", "empty", "tool_limit"]
-"""`filtered` and `empty` fail every criterion, with no judge call. The rest are judged as they are."""
+Flag = Literal["refused", "cut_off", "filtered", "empty", "tool_limit", "prompt_cut", "default_cap"]
+"""`filtered` and `empty` fail every criterion, with no judge call. The rest are judged as they are.
+
+`prompt_cut`: the actor's or the judge's server read far fewer tokens than it was sent.
+`default_cap` comes with `cut_off` when the farm chose the cap, not the user.
+"""
 
 
 class Execution(Record):
@@ -44,6 +48,8 @@ class Judgment(Record):
     judge_model: str | None = None
     reply_characters: int = 0
     """Of all the actor's turns. It is 0 in judgments of release 0.1.0."""
+    judge_schema: bool | None = None
+    """Whether the judge was asked with a JSON Schema. It is the same throughout a run."""
     actor_models: tuple[str, ...] = ()
     flags: tuple[Flag, ...] = ()
 

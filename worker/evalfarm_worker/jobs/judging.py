@@ -11,7 +11,7 @@ from evalfarm_core.episodes import needs_judge, said_nothing
 from evalfarm_core.model.cases import Case
 from evalfarm_core.model.images import ImageFile
 from evalfarm_core.model.orders import Order
-from evalfarm_core.model.results import Execution, Judgment, Mark
+from evalfarm_core.model.results import Execution, Flag, Judgment, Mark
 from evalfarm_core.prompts.requests import JudgeInput, judge_request, retried
 from evalfarm_core.records import Digest
 from evalfarm_tutoring.checks import check_rule
@@ -49,6 +49,7 @@ class Judging:
     def finish(self, reply: Reply, scrubber: Scrubber) -> Result:
         marks = {mark.criterion_id: mark for mark in self._marks(reply, scrubber)}
         turns = (turn for conversation in self.execution.conversations for turn in conversation)
+        cut: tuple[Flag, ...] = ("prompt_cut",) if reply.prompt_cut else ()
         judgment = Judgment(
             kind="judgment",
             case_id=self.case.id,
@@ -56,7 +57,8 @@ class Judging:
             judge_model=reply.served_model,
             reply_characters=sum(len(turn.content) for turn in turns if turn.by_actor),
             actor_models=self.execution.actor_models,
-            flags=self.execution.flags,
+            flags=tuple(dict.fromkeys(self.execution.flags + cut)),
+            judge_schema=reply.structured,
         )
         return Result(judgment)
 

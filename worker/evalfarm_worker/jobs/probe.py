@@ -3,18 +3,36 @@
 from __future__ import annotations
 
 import asyncio
+import re
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from evalfarm_core.episodes import PROBE_MAX_TOKENS
+from evalfarm_core.model.conversations import Turn
 from evalfarm_core.model.roles import Model, Role
-from evalfarm_core.prompts.requests import PROBE_REQUEST
+from evalfarm_core.prompts.requests import PROBE_REQUEST, JudgedCriterion, JudgeInput, judge_request
 from evalfarm_core.protocol.broker import Limits
 from evalfarm_core.settings.schema import Settings
+from evalfarm_worker.jobs.protocol import complete_text
 from evalfarm_worker.outcomes import NoResult
-from evalfarm_worker.providers.calls import Call
+from evalfarm_worker.providers.calls import Call, Reply
 from evalfarm_worker.providers.client import Client, Receipt
+from evalfarm_worker.replies.judgments import read_marks
 
 _CONVERSATION_ID = "probe"
+_NAMES_THE_CAP = re.compile(r"max_\w*tokens|budget_tokens|maxOutputTokens")
+# Each form of request is adapted once at most: the cap's name, the order of roles, the schema, cache marks.
+_MOST_ADAPTATIONS = 4
+_SAMPLE = JudgeInput(
+    [
+        (
+            Turn(role="user", content="Hello."),
+            Turn(role="assistant", content="Hello! Need a hint?", by_actor=True),
+        )
+    ],
+    None,
+    (JudgedCriterion("question", "Asks a question."), JudgedCriterion("brief", "Is brief.")),
+)
 
 
 @dataclass(frozen=True)
@@ -26,48 +44,66 @@ class Trial:
     seconds: float
     served_model: str | None
     limits: Limits | None
+    structured: bool | None = None
+    """Whether a judge was asked with a JSON Schema."""
 
 
-def probe_call(model: Model) -> Call:
-    """A provider's options are left out, since they can add to the cost or need a larger cap."""
-    options = model.options if model.is_application else {}
+def probe_call(model: Model, *, with_options: bool = False) -> Call:
+    """A model's options are left out, since they can add to the cost or need a larger cap."""
+    options = model.options if with_options or model.is_application else {}
     small = model.model_copy(update={"max_tokens": PROBE_MAX_TOKENS, "options": options})
     return Call(small, PROBE_REQUEST, _CONVERSATION_ID)
 
 
-def was_answered(failure: NoResult) -> bool:
-    """Whether the server is up and lets us in, whatever it made of this request."""
-    return failure.code in (
-        "request_refused",
-        "request_filtered",
-        "request_too_large",
-        "request_adapted",
-        "malformed_response",
-        "reply_too_large",
-    )
+async def probe(model: Model, send: Callable[[Call], Awaitable[Reply]]) -> None:
+    """Returns if the provider serves this model to us. Otherwise raises `NoResult`, with its words.
+
+    A refusal counts against the account only if it cannot be of the probe's own making.
+    """
+    bare, whole = probe_call(model), probe_call(model, with_options=True)
+    for call in (bare, whole):
+        try:
+            await send(call)
+        except NoResult as failure:
+            refused = failure.code == "request_refused"
+            if _was_answered(failure) or (refused and _NAMES_THE_CAP.search(failure.words)):
+                return
+            # A refusal is free, and some models work only with their options.
+            if refused and call != whole:
+                continue
+            raise
+        return
+
+
+def _was_answered(failure: NoResult) -> bool:
+    return failure.code in ("request_adapted", "reply_too_large", "unreadable_reply")
 
 
 def try_model(model: Model, role: Role, settings: Settings) -> Trial:
-    """Asks for one word, with the model's own cap and options, so that a wrong one shows here."""
-    capped = model if model.max_tokens or model.options else probe_call(model).model
-    return asyncio.run(_try(Call(capped, PROBE_REQUEST, _CONVERSATION_ID), role, settings, model.max_tokens))
+    """Asks for one word or, of a judge, for a judgment, as a run would: so a wrong setting shows here."""
+    return asyncio.run(_try(model, role, settings))
 
 
-async def _try(call: Call, role: Role, settings: Settings, own_cap: int | None) -> Trial:
+async def _try(model: Model, role: Role, settings: Settings) -> Trial:
     client, receipt = Client(), Receipt()
+    request = judge_request(model.prompt, _SAMPLE) if role == "judge" else PROBE_REQUEST
     try:
-        try:
-            reply = await client.call(call, role, settings, receipt)
-        except NoResult as failure:
-            if failure.code != "request_adapted" and (own_cap or "max_" not in failure.detail):
-                raise
-            # The refusal was free, and of something that a run would not send.
-            uncapped = call.model.model_copy(update={"max_tokens": own_cap})
-            reply = await client.call(
-                Call(uncapped, call.request, call.conversation_id), role, settings, receipt
-            )
+        reply = await _adapting(client, Call(model, request, _CONVERSATION_ID), role, settings, receipt)
+        if role == "judge":
+            read_marks(complete_text(reply, role), _SAMPLE, receipt.scrubber)
     except NoResult as failure:
-        return Trial(False, failure.code, failure.detail, receipt.seconds, None, receipt.limits)
+        wrote = f" It wrote: {receipt.reply[:300]}" if receipt.reply else ""
+        return Trial(False, failure.code, failure.detail + wrote, receipt.seconds, None, receipt.limits)
     finally:
         await client.close()
-    return Trial(True, "", "", receipt.seconds, reply.served_model, receipt.limits)
+    return Trial(True, "", "", receipt.seconds, reply.served_model, receipt.limits, reply.structured)
+
+
+async def _adapting(client: Client, call: Call, role: Role, settings: Settings, receipt: Receipt) -> Reply:
+    for _ in range(_MOST_ADAPTATIONS):
+        try:
+            return await client.call(call, role, settings, receipt)
+        except NoResult as failure:
+            if failure.code != "request_adapted":
+                raise
+    return await client.call(call, role, settings, receipt)

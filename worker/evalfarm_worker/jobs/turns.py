@@ -22,7 +22,7 @@ from evalfarm_core.records import Digest
 from evalfarm_worker.jobs.protocol import Result, complete_text
 from evalfarm_worker.outcomes import NoResult, unusable
 from evalfarm_worker.providers.calls import Call, Reply
-from evalfarm_worker.providers.turns import without_thinking
+from evalfarm_worker.providers.reasoning import without_thinking
 from evalfarm_worker.redaction import Scrubber, well_formed
 
 
@@ -75,6 +75,10 @@ class ActorTurn(_NextTurn):
         flags: list[Flag] = [] if reply.ending == "complete" else [reply.ending]
         if not text.strip() and not reply.tool_calls and not steps and reply.ending != "filtered":
             flags.append("empty")
+        if reply.ending == "cut_off" and model.default_cap:
+            flags.append("default_cap")
+        if reply.prompt_cut:
+            flags.append("prompt_cut")
         turn = Turn(role="assistant", content=text, by_actor=True, tool_calls=reply.tool_calls)
         # An application that runs its own tools reports their results itself.
         if (

@@ -60,6 +60,7 @@ class Anthropic(HttpProvider):
         body: dict[str, Any] = {
             "model": model.name,
             "max_tokens": model.max_tokens or self.traits.default_max_tokens,
+            "stream": False,
             "messages": as_messages(alternating(turns)),
         }
         if system:
@@ -85,7 +86,7 @@ class Anthropic(HttpProvider):
             _ENDINGS.get(string(body.get("stop_reason")), "complete"),
             tuple(tool_call(block.get("name"), block.get("input")) for block in tools),
             string(body.get("model")),
-            sum(count(usage, name) or 0 for name in _INPUT_COUNTS) or None,
+            sum(count(usage, name) or 0 for name in _INPUT_COUNTS) or count(usage, "input_tokens"),
             count(usage, "output_tokens"),
             blocks_of(content, "thinking"),
         )

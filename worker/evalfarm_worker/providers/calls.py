@@ -23,6 +23,8 @@ class Call:
     model: Model
     request: Request
     conversation_id: str = ""
+    structured: bool | None = None
+    """Whether to send `request.shape` as a schema, once the run has decided. None: as the settings say."""
 
 
 class Response(NamedTuple):
@@ -44,6 +46,10 @@ class Reply(NamedTuple):
     """Hidden reasoning included."""
     reasoning: str = ""
     """Never judged. It only counts towards an estimate of the tokens that a server did not report."""
+    structured: bool | None = None
+    """Whether the request's shape was sent as a schema. The farm fills this in, and the next."""
+    prompt_cut: bool = False
+    """The server says that it read far fewer tokens than were sent."""
 
 
 def malformed(detail: str) -> NoResult:
@@ -64,14 +70,14 @@ def string(value: Any) -> str:
 
 
 def count(usage: dict[str, Any], *names: str) -> int | None:
-    """The first of those fields that holds a believable number of tokens."""
+    """The first of those fields that holds a believable number of tokens; else 0 if one says so."""
     for name in names:
         value = usage.get(name)
         if isinstance(value, str) and value.isascii() and value.isdigit() and len(value) < 10:
             value = int(value)
         if isinstance(value, int | float) and not isinstance(value, bool) and 0 < value < _MOST_TOKENS:
             return int(value)
-    return None
+    return 0 if any(usage.get(name) in (0, "0") for name in names) else None
 
 
 def as_text(value: Any) -> str:

@@ -12,36 +12,45 @@ from evalfarm_worker.providers.calls import Call
 from evalfarm_worker.providers.failures import ProviderError
 from evalfarm_worker.providers.provider import Provider
 
-_SCHEMA = re.compile(r"response.?format|json.?schema|output_config|structured.output|grammar|guided")
+_SCHEMA_FIELD = re.compile(r"response.?format|json.?schema|output_config|text\.format|structured.output")
+_UNSUPPORTED = re.compile(r"unsupported|not support|unavailable|unknown|unrecogni[sz]ed|not permitted")
+
+Key = tuple[object, ...]
 
 
 class Capabilities:
     def __init__(self) -> None:
-        self._learned: defaultdict[tuple[object, ...], dict[str, Any]] = defaultdict(dict)
-        self._schema_accepted: set[tuple[object, ...]] = set()
+        self._learned: defaultdict[Key, dict[str, Any]] = defaultdict(dict)
 
-    def apply(self, model: Model, settings: ProviderSettings) -> ProviderSettings:
-        learned = self._learned.get(_key(model), {})
-        unset = {name: value for name, value in learned.items() if getattr(settings, name) is None}
-        return settings.model_copy(update=unset) if unset else settings
+    def apply(self, call: Call, settings: ProviderSettings) -> ProviderSettings:
+        """The settings that this call's request is built with."""
+        learned = self._learned.get(key_of(call.model), {})
+        changes = {name: value for name, value in learned.items() if getattr(settings, name) is None}
+        if call.structured is not None:
+            changes["structured_output"] = call.structured
+        return settings.model_copy(update=changes) if changes else settings
 
-    def accepted(self, call: Call, settings: ProviderSettings) -> None:
-        if call.request.shape and settings.structured_output is not False:
-            self._schema_accepted.add(_key(call.model))
+    def takes_schema(self, model: Model) -> bool | None:
+        """None until the server has shown it."""
+        return self._learned.get(key_of(model), {}).get("structured_output")
+
+    def note_schema(self, model: Model, *, taken: bool) -> None:
+        """One answered call with a schema outweighs any refusal."""
+        if taken or self.takes_schema(model) is None:
+            self._learned[key_of(model)]["structured_output"] = taken
 
     def learn(self, provider: Provider, call: Call, settings: ProviderSettings, error: ProviderError) -> bool:
-        """Whether the server refused the form of this request, so that the next try will differ."""
-        key, changes = _key(call.model), provider.adapt(call, settings, error)
-        if not changes and call.request.shape and settings.structured_output is None:
-            # Not every server names the field that it refuses, so until one call with a schema has
-            # been answered, any refusal may be of that.
-            unexplained = error.status in (400, 415, 422, 501) and key not in self._schema_accepted
-            if unexplained or _SCHEMA.search(error.words):
-                changes = {"structured_output": False}
-        self._learned[key] |= changes
-        return bool(changes)
+        """Whether the server's words refuse the form of this request, so that the next try will differ."""
+        if changes := provider.adapt(call, settings, error):
+            self._learned[key_of(call.model)] |= changes
+            return True
+        undecided = call.request.shape and settings.structured_output is None
+        if undecided and _SCHEMA_FIELD.search(error.words) and _UNSUPPORTED.search(error.words):
+            self.note_schema(call.model, taken=False)
+            return not self.takes_schema(call.model)
+        return False
 
 
-def _key(model: Model) -> tuple[object, ...]:
+def key_of(model: Model) -> Key:
     # A refusal that was really of a sampling setting must not outlive that setting.
     return model.base_url, model.name, model.max_tokens, model.temperature, str(model.options)

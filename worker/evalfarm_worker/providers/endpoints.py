@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass, field
 from functools import lru_cache
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from evalfarm_core.model.roles import Model, Role
@@ -25,10 +26,16 @@ class Endpoint:
     """Seconds for the whole call."""
     configured: bool
     """False if the worker's settings have no such provider at the run's address. No key is then sent."""
+    folder: Path
+    """Where the worker's settings lie."""
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
+    """Those of `headers_env`, with lower-case names."""
 
     @property
     def scrubber(self) -> Scrubber:
-        return _scrubber(self.key)
+        # Of a value such as "Bearer abc", an error may quote the second word alone.
+        values = self.headers.values()
+        return _scrubber(self.key, *values, *(value.rpartition(" ")[2] for value in values))
 
 
 _scrubber = lru_cache(maxsize=64)(Scrubber)
@@ -36,16 +43,17 @@ _scrubber = lru_cache(maxsize=64)(Scrubber)
 
 def endpoint_of(model: Model, role: Role, settings: Settings) -> Endpoint:
     """A run names the address and the settings name the key; a key goes only where the settings send it."""
-    section, provider = (
-        settings.section_of(model, role) or settings.section(role),
+    section = settings.section_of(model, role) or settings.section(role)
+    timeout, provider = (
+        section.timeout if section else _DEFAULT_TIMEOUT,
         settings.providers.get(model.provider),
     )
-    timeout = section.timeout if section else _DEFAULT_TIMEOUT
-    if provider is None or _origin(provider.base_url) != _origin(model.base_url):
+    if provider is None or _origin(provider.address) != _origin(model.base_url):
         unset = ProviderSettings.model_construct(api=model.api, base_url=model.base_url)
-        return Endpoint(model, unset, None, timeout, configured=False)
+        return Endpoint(model, unset, None, timeout, False, settings.folder)
     key = _secret(provider.api_key_env) if provider.api_key_env else None
-    return Endpoint(model, provider, key, timeout, configured=True)
+    headers = {name.lower(): _secret(variable) for name, variable in provider.headers_env.items()}
+    return Endpoint(model, provider, key, timeout, True, settings.folder, headers)
 
 
 def _secret(variable: str) -> str:
@@ -60,5 +68,6 @@ def _secret(variable: str) -> str:
 
 @lru_cache(maxsize=256)
 def _origin(url: str) -> tuple[str, str | None, int]:
+    """An address with no host, such as a function's, is its own origin."""
     parts = urlsplit(url)
-    return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
+    return parts.scheme, parts.hostname or parts.path, parts.port or (443 if parts.scheme == "https" else 80)

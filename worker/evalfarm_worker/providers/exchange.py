@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from evalfarm_core.prompts.requests import utf8_length
 from evalfarm_core.protocol.broker import Limits
 from evalfarm_core.settings.schema import Settings
 from evalfarm_worker.outcomes import FREE, PERHAPS_BILLED, Bill, NoResult
-from evalfarm_worker.providers.calls import Call, Reply, Response, malformed
+from evalfarm_worker.providers.calls import Call, Reply, Response, malformed, string
 from evalfarm_worker.providers.capabilities import Capabilities
 from evalfarm_worker.providers.endpoints import endpoint_of
 from evalfarm_worker.providers.failures import OUTCOMES, ProviderError
@@ -23,6 +24,11 @@ from evalfarm_worker.providers.registry import provider_for
 from evalfarm_worker.redaction import Scrubber
 
 _DETAIL_CHARACTERS = 2000
+_WORDS_CHARACTERS = 400
+# No tokenizer gets by with much less than a token for each of these: two East Asian characters, or a word
+# of up to eight letters.
+_WORD_PIECE = re.compile(r"[\u3040-\ud7a3]{1,2}|\w{1,8}")
+_SMALLEST_CONTEXT = 256
 _WITHHELD = "No key was sent: the worker's settings have no provider of this name at the run's address. "
 _NO_KEY = Scrubber()
 
@@ -36,6 +42,8 @@ class Receipt:
     limits: Limits | None = None
     scrubber: Scrubber = _NO_KEY
     reply: str = ""
+    served: str = ""
+    """The name of the model that answered, as `served_as` counts it."""
 
 
 class Exchange:
@@ -51,7 +59,13 @@ class Exchange:
         self.provider = provider_for(call.model.api)
         self.endpoint = endpoint_of(call.model, role, settings)
         self._capabilities = capabilities or Capabilities()
-        self._settings = self._capabilities.apply(call.model, self.endpoint.settings)
+        self._settings = self._capabilities.apply(call, self.endpoint.settings)
+        self._structured = self._settings.structured_output is not False if call.request.shape else None
+
+    @property
+    def schema_is_untried(self) -> bool:
+        """Whether the request carries a schema that nothing has yet shown the server to accept."""
+        return self.call.request.shape is not None and self._settings.structured_output is None
 
     def body(self) -> dict[str, Any]:
         return self.provider.body(self.call, self._settings)
@@ -61,9 +75,10 @@ class Exchange:
             error = self.provider.error(response)
             receipt.limits = self.provider.limits(response, error)
             reply = self._reply_in(error, response) if error else self._reply(response)
-        reply = _scrubbed(reply, self.call, receipt.scrubber)
+        reply = _scrubbed(reply, receipt.scrubber)
         receipt.bill, receipt.reply = _bill(self.call, reply), reply.text
-        return reply
+        receipt.served = self.call.model.canonical(reply.served_model or "")
+        return reply._replace(structured=self._structured, prompt_cut=_prompt_was_cut(self.call, reply))
 
     @contextmanager
     def recording_failure(self, receipt: Receipt) -> Iterator[None]:
@@ -73,6 +88,8 @@ class Exchange:
             yield
         except NoResult as failure:
             receipt.bill = failure.bill
+            words = receipt.scrubber.error(failure.words)
+            failure.words = " ".join(words[:_DETAIL_CHARACTERS].split())[:_WORDS_CHARACTERS]
             failure.detail = receipt.scrubber.error(failure.detail)[:_DETAIL_CHARACTERS]
             raise
 
@@ -81,28 +98,68 @@ class Exchange:
             if not isinstance(response.body, dict):
                 raise malformed("The response is not a JSON object.")
             reply = self.provider.reply(response.body)
+            if not self.call.model.is_application and _is_hollow(reply):
+                raise NoResult(
+                    "fault", "server_error", "The reply is empty, and read no tokens.", PERHAPS_BILLED
+                )
         except NoResult as failure:
             failure.detail += f" {_describe(response)}"
             raise
-        self._capabilities.accepted(self.call, self._settings)
+        if self._structured:
+            self._capabilities.note_schema(self.call.model, taken=True)
+            if not reply.text.strip() and _is_json_object(reply.reasoning):
+                # The schema left the model no way to end its reasoning, so the server filed the reply there.
+                return reply._replace(text=reply.reasoning, reasoning="")
         return reply
 
     def _reply_in(self, error: ProviderError, response: Response) -> Reply:
-        """Raises `NoResult` unless the error is really the actor's behaviour."""
+        """Raises `NoResult` unless the error is really the model's reply.
+
+        Asking the actor again after such an error would score a candidate on its good draws only.
+        """
         code, detail = error.code, _describe(response)
+        if code in ("model_refused", "cap_spent"):
+            return Reply("", "refused" if code == "model_refused" else "cut_off")
         if code == "request_filtered" and self.role == "actor":
-            # Asking again would score a candidate on its good draws only.
             return Reply("", "filtered")
+        if code == "unreadable_reply" and self.role == "actor":
+            return Reply(string(error.fields.get("failed_generation")))
         if code in ("request_refused", "server_error") and self._capabilities.learn(
             self.provider, self.call, self._settings, error
         ):
             raise NoResult("returned", "request_adapted", detail)
         if code == "bad_credentials" and not self.endpoint.configured:
             detail = _WITHHELD + detail
-        # A gateway that gave up cannot know whether the model behind it went on.
-        gave_up = response.status < 300 or response.status in (408, 502, 504, 524)
         outcome = OUTCOMES[code]
-        raise NoResult(outcome, code, detail, PERHAPS_BILLED if outcome == "fault" and gave_up else FREE)
+        # A gateway that gave up cannot know whether the model behind it went on.
+        gave_up = outcome == "fault" and (response.status < 300 or response.status in (408, 502, 504, 524))
+        failure = NoResult(
+            outcome, code, detail, PERHAPS_BILLED if gave_up or outcome == "unusable" else FREE
+        )
+        failure.status = error.status
+        if message := string(error.fields.get("message")):
+            failure.words = f"HTTP {error.status}: {message}"
+        raise failure
+
+
+def _is_hollow(reply: Reply) -> bool:
+    """Whether no model saw the request. A model's own empty reply has read its input."""
+    said = reply.text.strip() or reply.tool_calls or reply.reasoning or reply.output_tokens
+    return reply.input_tokens == 0 and reply.ending == "complete" and not said
+
+
+def _is_json_object(text: str) -> bool:
+    return text.lstrip().startswith("{") and text.rstrip().endswith("}")
+
+
+def _prompt_was_cut(call: Call, reply: Reply) -> bool:
+    read, request = reply.input_tokens or 0, call.request
+    # Tokenizers make a token of about four bytes, so most calls need no closer look.
+    if read < _SMALLEST_CONTEXT or call.model.is_application or read * 5 > request.text_bytes:
+        return False
+    texts = (request.system, *(line.content for line in request.messages))
+    fewest = sum(len(_WORD_PIECE.findall(text)) for text in texts)
+    return read < 0.7 * fewest
 
 
 def _describe(response: Response) -> str:
@@ -116,18 +173,18 @@ def _describe(response: Response) -> str:
     return f"{' '.join(words)}: {body if isinstance(body, str) else json.dumps(body, ensure_ascii=False)}"
 
 
-def _scrubbed(reply: Reply, call: Call, scrubber: Scrubber) -> Reply:
+def _scrubbed(reply: Reply, scrubber: Scrubber) -> Reply:
     return reply._replace(
         text=scrubber.reply(reply.text),
         reasoning=scrubber.reply(reply.reasoning),
-        served_model=scrubber.reply(reply.served_model or call.model.name)[:256],
+        served_model=scrubber.reply(reply.served_model or "").strip()[:256] or None,
         tool_calls=tuple(ToolCall(**scrubber.value(dict(each))) for each in reply.tool_calls),
     )
 
 
 def _bill(call: Call, reply: Reply) -> Bill:
     written = reply.output_tokens
-    if written is None:
+    if not written:
         texts = (reply.text, reply.reasoning, *(each.arguments for each in reply.tool_calls))
         written, cap = tokens_in(sum(map(utf8_length, texts))), call.model.max_tokens
         written = cap if cap and (reply.ending == "cut_off" or written > cap) else written

@@ -1,4 +1,8 @@
-"""Classifies a provider's errors. The status alone cannot: a 429 may mean wait, pay, or never."""
+"""Classifies a provider's errors. The status alone cannot: a 429 may mean wait, pay, or never.
+
+These lists only make the right answer quicker. For an error that they do not know, the scheduler finds out
+whose fault it is from whether other calls succeed.
+"""
 
 from __future__ import annotations
 
@@ -8,52 +12,85 @@ from typing import Any, NamedTuple
 
 from evalfarm_core.model.jobs import Outcome
 from evalfarm_worker.providers.calls import Response, mapping, sequence, string
+from evalfarm_worker.providers.limits import wait_in_error, wait_in_headers
+
+OUTCOMES: dict[str, Outcome] = {
+    "rate_limited": "throttled",
+    "overloaded": "overloaded",
+    "quota_exhausted": "blocked",
+    "account_blocked": "blocked",
+    "bad_credentials": "blocked",
+    "unknown_model": "blocked",
+    "request_too_large": "impossible",
+    "request_filtered": "impossible",
+    "request_refused": "fault",
+    "unreadable_reply": "unusable",
+    "server_error": "fault",
+    "timeout": "fault",
+}
+"""Two more codes, `model_refused` and `cap_spent`, are a model's reply that was sent as an error."""
 
 # Further on, a message may be quoting the request, and a case can say anything.
 _MESSAGE_READ = 400
+_SHORT_WAIT_SECONDS = 120
 
-_QUOTA_CODES = {
-    "insufficient_quota",
-    "credit_balance_exhausted",
-    "organization_spend_limit_exceeded",
-    "project_spend_limit_exceeded",
-    "organization_usage_limit_exceeded",
-    "api_key_spend_limit_exceeded",
-    "billing_not_active",
-    "billing_hard_limit_reached",
-    "billing_error",
-    "enforced_spend_limit_reached",
-    "payment_required",
-}
-_QUOTA = re.compile(
+
+class _Kind(NamedTuple):
+    codes: frozenset[str]
+    words: re.Pattern[str] | None
+
+
+def _kind(codes: str, words: str = "") -> _Kind:
+    return _Kind(frozenset(codes.split()), re.compile(words) if words else None)
+
+
+_SPENT = _kind(
+    "insufficient_quota credit_balance_exhausted organization_spend_limit_exceeded budget_exceeded "
+    "project_spend_limit_exceeded organization_usage_limit_exceeded api_key_spend_limit_exceeded "
+    "billing_not_active billing_hard_limit_reached billing_error enforced_spend_limit_reached "
+    "contract_spend_limit_reached",
     r"specified (workspace )?api usage limits|credit balance is too low|insufficient (credits|balance)"
-    r"|key limit exceeded"
+    r"|key limit exceeded|budget (has been |is )?exceeded|exceeded.{0,30}(budget\b|spend(ing)? (cap|limit))"
+    r"|credits (are|have been) (depleted|exhausted)",
 )
-_SIZE_CODES = {
-    "context_length_exceeded",
-    "exceed_context_size_error",
-    "request_too_large",
-    "string_above_max_length",
-}
-_SIZE = re.compile(
-    r"^request too large|prompt is too long|maximum context length|maximum model length"
-    r"|exceeds? (the )?(available )?context|input token count.{0,40}exceeds"
+# A rolling daily quota frees room bit by bit, so these are spent only if no short wait comes with them.
+_LONG_QUOTA = _kind(
+    "payment_required",
+    r"per[ -]day\b|\b(daily|monthly) .{0,20}(quota|limit)|token quota is exceeded|out of call volume quota",
 )
-_FILTER_CODES = {
-    "content_filter",
-    "content_policy_violation",
-    "invalid_prompt",
-    "cyber_policy",
-    "responsibleaipolicyviolation",
+_BY_CODE_OR_WORDS = {
+    "account_blocked": _kind(
+        "cmek_key_disabled cmek_key_network_blocked organization_on_hold inference_geo_required "
+        "account_deactivated unsupported_country_region_territory"
+    ),
+    "request_too_large": _kind(
+        "context_length_exceeded exceed_context_size_error request_too_large string_above_max_length "
+        "image_too_large image_dimensions_too_large",
+        r"^request too large|(prompt|input) is too long|maximum context length|maximum model length"
+        r"|exceeds? (the )?(model's )?(available )?context|input token count.{0,40}exceeds"
+        r"|tokens \+ .max_new_tokens. must be",
+    ),
+    "request_filtered": _kind(
+        "content_filter content_policy_violation cyber_policy bio_policy misalignment_policy_violation "
+        "responsibleaipolicyviolation data_inspection_failed datainspectionfailed",
+        # `invalid_prompt` is a filter at OpenAI but a malformed message at OpenRouter, so the words decide.
+        r"content (filtering|management) policy|requires moderation|(input|prompt) was flagged"
+        r"|^invalid prompt.{0,100}(safety reasons|usage polic)",
+    ),
+    "model_refused": _kind("refusal"),
+    "cap_spent": _kind("max_tokens_exceeded", r"^could not finish the (message|tool call)"),
+    "unreadable_reply": _kind("json_validate_failed tool_use_failed output_parse_failed"),
+    "overloaded": _kind("overloaded_error server_is_overloaded engine_overloaded"),
 }
-_FILTER = re.compile(r"content (filtering|management) policy|requires moderation|input was flagged")
-_MODEL_CODES = {"model_not_found", "deploymentnotfound", "model_decommissioned", "invalid_model"}
-_MODEL = re.compile(
+_MODEL = _kind(
+    "model_not_found deploymentnotfound model_decommissioned invalid_model",
     r"\bmodel\b.{0,120}(not found|does not exist)|not a valid model|(invalid|unknown) model\b|model not exist"
+    r"|model identifier is invalid",
 )
-_KEY_CODES = {"invalid_api_key", "authentication_error", "api_key_invalid"}
-_KEY = re.compile(r"api key (not valid|expired)|(incorrect|invalid|pass a valid) api key")
-_OVERLOAD_CODES = {"overloaded_error", "server_is_overloaded", "engine_overloaded"}
+_KEY = _kind(
+    "invalid_api_key authentication_error api_key_invalid",
+    r"api key (not valid|expired)|(incorrect|invalid|pass a valid) api key",
+)
 # For an error that came with HTTP 200 and no number of its own.
 _STATUSES = {
     "rate_limit_exceeded": 429,
@@ -63,26 +100,14 @@ _STATUSES = {
     "permission_error": 403,
     "not_found_error": 404,
     "invalid_request_error": 400,
-}
-
-
-OUTCOMES: dict[str, Outcome] = {
-    "rate_limited": "throttled",
-    "overloaded": "overloaded",
-    "quota_exhausted": "blocked",
-    "bad_credentials": "blocked",
-    "unknown_model": "blocked",
-    "request_too_large": "impossible",
-    "request_filtered": "impossible",
-    "request_refused": "impossible",
-    "server_error": "fault",
-    "timeout": "fault",
+    "invalid_prompt": 400,
+    "invalid_image": 400,
 }
 
 
 class ProviderError(NamedTuple):
     code: str
-    """What it means to the farm: a key of `OUTCOMES`."""
+    """What it means to the farm. See `OUTCOMES`."""
     status: int
     fields: Mapping[str, Any] = {}
     """The error object, with the provider's own words under `message`."""
@@ -91,10 +116,6 @@ class ProviderError(NamedTuple):
     def words(self) -> str:
         """The start of the message and the parameter that it names, in lower case."""
         return f"{_message(self.fields)} {string(self.fields.get('param'))}"
-
-
-def _message(fields: Mapping[str, Any]) -> str:
-    return string(fields.get("message"))[:_MESSAGE_READ].lower()
 
 
 def error_in(response: Response) -> ProviderError | None:
@@ -107,24 +128,20 @@ def error_in(response: Response) -> ProviderError | None:
     succeeded = 200 <= status < 300
     if succeeded and not error and "error" not in (outer.get("object"), outer.get("type")):
         return None
-    fields = mapping(error) or outer | {
-        "message": string(error)
-        or string(outer.get("message"))
-        or string(outer.get("detail"))
-        or string(body)
-    }
-    codes = _codes(fields)
+    said = (error, outer.get("message"), outer.get("Message"), outer.get("detail"), body)
+    fields = mapping(error) or outer | {"message": next(filter(None, map(string, said)), "")}
     if succeeded:
-        own = fields.get("code")
+        own, codes = fields.get("code"), _codes(fields)
         named = next((meant for code, meant in _STATUSES.items() if code in codes), 500)
         status = own if isinstance(own, int) and 400 <= own < 600 else named
-    code = _classify(status, codes, _message(fields))
-    if code == "request_refused" and response.headers.get("x-should-retry") == "true":
-        code = "server_error"
-    return ProviderError(code, status, fields)
+    return ProviderError(_classify(status, fields, response.headers), status, fields)
 
 
-def _codes(fields: dict[str, Any]) -> frozenset[str]:
+def _message(fields: Mapping[str, Any]) -> str:
+    return string(fields.get("message"))[:_MESSAGE_READ].lower()
+
+
+def _codes(fields: Mapping[str, Any]) -> frozenset[str]:
     codes = [
         *(fields.get(name) for name in ("type", "code", "status")),
         mapping(fields.get("metadata")).get("error_type"),
@@ -134,29 +151,44 @@ def _codes(fields: dict[str, Any]) -> frozenset[str]:
     for detail in map(mapping, sequence(fields.get("details"))):
         codes.append(detail.get("reason"))
         quotas = (string(mapping(each).get("quotaId")) for each in sequence(detail.get("violations")))
-        # Gemini words a day's quota like a minute's.
+        # Gemini words a day's quota like a minute's, and gives it a short wait too.
         codes += ["insufficient_quota" for quota in quotas if "PerDay" in quota]
     return frozenset(code.lower() for code in codes if isinstance(code, str))
 
 
-def _classify(status: int, given: frozenset[str], message: str) -> str:
-    def says(codes: set[str], words: re.Pattern[str]) -> bool:
-        return not codes.isdisjoint(given) or (status < 500 and bool(words.search(message)))
+def _classify(status: int, fields: Mapping[str, Any], headers: Mapping[str, str]) -> str:
+    codes, message = _codes(fields), _message(fields)
 
-    if status == 402 or says(_QUOTA_CODES, _QUOTA):
+    def says(kind: _Kind) -> bool:
+        return not kind.codes.isdisjoint(codes) or bool(
+            status < 500 and kind.words and kind.words.search(message)
+        )
+
+    asked_to_wait = wait_in_headers(headers)
+    short_wait = 0 < (asked_to_wait or wait_in_error(fields) or 0) <= _SHORT_WAIT_SECONDS
+    # Words about money are less sure than a code: a budget for calls in flight is soon free again.
+    if not _SPENT.codes.isdisjoint(codes) or (says(_SPENT) and not (asked_to_wait and short_wait)):
         return "quota_exhausted"
-    if status == 413 or says(_SIZE_CODES, _SIZE):
-        return "request_too_large"
-    if says(_FILTER_CODES, _FILTER):
-        return "request_filtered"
-    if status in (503, 529) or not _OVERLOAD_CODES.isdisjoint(given):
-        return "overloaded"
-    if status == 429:
+    if named := next((code for code, kind in _BY_CODE_OR_WORDS.items() if says(kind)), None):
+        return named
+    if status == 402 or says(_LONG_QUOTA):
+        return "rate_limited" if short_wait else "quota_exhausted"
+    if status == 429 or (asked_to_wait and short_wait and 400 <= status < 500 and status not in (401, 408)):
         return "rate_limited"
-    if status < 400 or status in (404, 405, 410) or says(_MODEL_CODES, _MODEL):
+    if status < 400 or status in (404, 405, 410) or says(_MODEL):
         return "unknown_model"
-    if status in (401, 403, 407) or says(_KEY_CODES, _KEY):
+    if status in (401, 403, 407) or says(_KEY):
         return "bad_credentials"
-    if status >= 500 or status in (408, 409, 424, 425, 499):
-        return "timeout" if status in (408, 504) else "server_error"
+    return _by_status(status, headers)
+
+
+def _by_status(status: int, headers: Mapping[str, str]) -> str:
+    if status == 413:
+        return "request_too_large"
+    if status in (503, 529):
+        return "overloaded"
+    if status in (408, 504):
+        return "timeout"
+    if status >= 500 or status in (409, 424, 425, 499) or headers.get("x-should-retry") == "true":
+        return "server_error"
     return "request_refused"

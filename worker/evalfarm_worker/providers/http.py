@@ -7,7 +7,7 @@ import json
 import time
 from collections import deque
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import aiohttp
 import httpx
@@ -99,7 +99,11 @@ def _parsed(address: str) -> httpx.URL:
 async def _read(response: httpx.Response) -> bytes:
     chunks, size = [], 0
     try:
-        async for chunk in response.aiter_bytes():
+        # Servers are asked not to compress, and httpx's decoding costs CPU even when it has nothing to do.
+        compressed = any(name.lower() == b"content-encoding" for name, _ in response.headers.raw)
+        async for chunk in (
+            response.aiter_bytes() if compressed else cast(httpx.AsyncByteStream, response.stream)
+        ):
             chunks.append(chunk)
             if (size := size + len(chunk)) > MAX_RESPONSE_BYTES:
                 detail = f"The response is larger than {MAX_RESPONSE_BYTES // 2**20} MiB."

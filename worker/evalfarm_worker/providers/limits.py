@@ -13,6 +13,7 @@ from evalfarm_core.protocol.broker import Limits
 from evalfarm_worker.providers.calls import mapping, sequence, string
 
 LONGEST_WAIT = 31 * 86_400
+_LONG_WINDOW_SECONDS = 6 * 3600
 _LARGEST = 1e15
 _SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
 _PAIR = r"([0-9]{1,12}(?:\.[0-9]{1,12})?)(ms|us|µs|ns|h|m|s)"
@@ -32,16 +33,31 @@ def limits_in(headers: Mapping[str, str], error: Mapping[str, Any] | None = None
         )
 
     requests = least("x-ratelimit-limit-requests", "anthropic-ratelimit-requests-limit")
+    if requests and _is_for_longer(headers, requests):
+        requests = None
     tokens = least(
         "x-ratelimit-limit-tokens",
         "x-ratelimit-limit-project-tokens",
         "anthropic-ratelimit-input-tokens-limit",
     ) or least("anthropic-ratelimit-tokens-limit")
     output = least("anthropic-ratelimit-output-tokens-limit")
-    wait = _wait_in_headers(headers) or (_wait_in_error(error) if error else None)
+    wait = wait_in_headers(headers) or (wait_in_error(error) if error else None)
     if not (requests or tokens or output or wait):
         return None
     return Limits(requests=requests, tokens=tokens, output_tokens=output, retry_after=wait)
+
+
+def _is_for_longer(headers: Mapping[str, str], limit: float) -> bool:
+    """Whether the limit on requests is for a far longer window than a minute, as Groq's is for a day."""
+    if any(name.startswith("x-groq-") for name in headers):
+        return True
+    window = _positive(headers.get("x-ratelimit-renewalperiod-requests", ""))
+    left = _positive(headers.get("x-ratelimit-remaining-requests", "")) or 0
+    reset = headers.get("x-ratelimit-reset-requests", "")
+    # A bare number is the end of a fixed window. A duration is how long what was used takes to come back.
+    if window is None and _PAIRS.fullmatch(reset):
+        window = (duration(reset) or 0) * limit / max(1, limit - left)
+    return (window or 0) > _LONG_WINDOW_SECONDS
 
 
 def duration(text: str) -> float | None:
@@ -64,7 +80,7 @@ def _wait(seconds: float | None) -> float | None:
     return seconds if seconds and 0 < seconds <= LONGEST_WAIT else None
 
 
-def _wait_in_headers(headers: Mapping[str, str]) -> float | None:
+def wait_in_headers(headers: Mapping[str, str]) -> float | None:
     # The reset headers say when the whole allowance is back, which is far longer than one call must wait.
     for name in ("retry-after-ms", "x-ms-retry-after-ms"):
         if name in headers and (wait := _wait((_positive(headers[name]) or 0) / 1000)):
@@ -86,7 +102,7 @@ def _moment(text: str) -> float | None:
         return None
 
 
-def _wait_in_error(error: Mapping[str, Any]) -> float | None:
+def wait_in_error(error: Mapping[str, Any]) -> float | None:
     for detail in sequence(error.get("details")):
         if wait := duration(string(mapping(detail).get("retryDelay"))):
             return wait

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit, urlunsplit
 
-from evalfarm_core.model.apis import BUILT_IN
+from evalfarm_core.model.apis import BUILT_IN, is_azure
 from evalfarm_core.model.roles import Model
 from evalfarm_core.prompts.requests import Line
 from evalfarm_core.settings.schema import ProviderSettings
@@ -26,9 +26,8 @@ from evalfarm_worker.providers.calls import (
 from evalfarm_worker.providers.endpoints import Endpoint
 from evalfarm_worker.providers.failures import ProviderError
 from evalfarm_worker.providers.provider import HttpProvider
-from evalfarm_worker.providers.turns import alternating, as_messages, system_and_turns
+from evalfarm_worker.providers.turns import alternating, as_messages, system_and_turns, without_system
 
-_AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com", ".azure.us")
 _ROLE_ORDER = re.compile(
     r"must alternate|should alternate|successive|consecutive|system message must|unexpected role"
     r"|first (non-system )?message|must start with"
@@ -59,9 +58,11 @@ class ChatCompletions(HttpProvider):
         system, turns = system_and_turns(call.request)
         if settings.alternating_roles:
             turns = alternating(turns)
+        elif not keeps_system_messages(model, settings):
+            turns = without_system(turns)
         if system:
             turns.insert(0, Line("system", system))
-        body: dict[str, Any] = {"model": model.name, "messages": as_messages(turns)}
+        body: dict[str, Any] = {"model": model.name, "messages": as_messages(turns), "stream": False}
         if model.max_tokens is not None:
             body[_cap_field(model, settings)] = model.max_tokens
         if model.temperature is not None:
@@ -84,12 +85,14 @@ class ChatCompletions(HttpProvider):
         functions = [mapping(mapping(each).get("function")) for each in sequence(message.get("tool_calls"))]
         if legacy := mapping(message.get("function_call")):
             functions.append(legacy)
+        # A gateway that lost its upstream may answer with an empty message and nothing else.
+        usage = mapping(body.get("usage")) or ({} if choice.get("finish_reason") else {"prompt_tokens": 0})
         return Reply(
             text,
             ending,
             tuple(tool_call(each.get("name"), each.get("arguments")) for each in functions),
             string(body.get("model")),
-            *_tokens(mapping(body.get("usage"))),
+            *_tokens(usage),
             reasoning=string(message.get("reasoning")) or string(message.get("reasoning_content")),
         )
 
@@ -109,7 +112,7 @@ def openai_url(base_url: str, route: str, api_version: str | None = None) -> str
     """The address of a route such as "/chat/completions", however much of it `base_url` spells out."""
     parts = urlsplit(base_url)
     path, query = parts.path.rstrip("/"), parts.query
-    if path in ("", "/openai") and (parts.hostname or "").endswith(_AZURE_HOSTS):
+    if path in ("", "/openai") and is_azure(base_url):
         path = "/openai/v1"
     path = (path or "/v1").removesuffix("/chat/completions") + route
     if api_version and "api-version=" not in query:
@@ -117,10 +120,23 @@ def openai_url(base_url: str, route: str, api_version: str | None = None) -> str
     return urlunsplit((parts.scheme, parts.netloc, path, query, ""))
 
 
+def keeps_system_messages(model: Model, settings: ProviderSettings) -> bool:
+    """Some servers, such as Gemini's, keep only the last one, and so drop the instructions under test."""
+    keeps = settings.later_system_messages
+    return is_openai(model.base_url) if keeps is None else keeps
+
+
 def _cap_field(model: Model, settings: ProviderSettings) -> str:
     # Ollama silently drops the newer field, and OpenAI's reasoning models refuse the older.
-    newer = f".{urlsplit(model.base_url).hostname}".endswith((".api.openai.com", *_AZURE_HOSTS))
-    return settings.max_tokens_field or ("max_completion_tokens" if newer else "max_tokens")
+    return settings.max_tokens_field or (
+        "max_completion_tokens" if is_openai(model.base_url) else "max_tokens"
+    )
+
+
+@lru_cache(maxsize=256)
+def is_openai(base_url: str) -> bool:
+    """Whether OpenAI or Azure runs the server, and not one that only follows their API."""
+    return f".{urlsplit(base_url).hostname}".endswith(".api.openai.com") or is_azure(base_url)
 
 
 def _content(message: dict[str, Any]) -> tuple[str, str]:

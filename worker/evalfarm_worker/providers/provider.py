@@ -28,7 +28,7 @@ class Provider(Protocol):
 
     Only `send` does I/O, and it makes one attempt: the scheduler owns pacing and retries. The other methods
     are pure, so a body can be built now and its reply read later, in another process, as a batch API needs.
-    A worker makes one instance, with no arguments, and shares it between all of its calls.
+    It is made with no arguments. One instance sends all of a worker's calls, on one event loop.
     The farm removes the key from whatever a provider returns or raises.
     """
 
@@ -56,6 +56,9 @@ class Provider(Protocol):
         Only settings that are unset may be named, so that a request cannot be adapted for ever.
         """
 
+    async def close(self) -> None:
+        """Ends whatever `send` started."""
+
 
 class HttpProvider(ABC):
     """A `Provider` that posts JSON with a bearer key, and reads the usual errors and rate-limit headers."""
@@ -80,7 +83,7 @@ class HttpProvider(ABC):
         return {"authorization": f"Bearer {endpoint.key}"}
 
     async def headers(self, endpoint: Endpoint, content: bytes) -> dict[str, str]:
-        return _HEADERS | await self.auth(endpoint, content)
+        return _HEADERS | await self.auth(endpoint, content) | endpoint.headers
 
     async def send(self, body: dict[str, Any], endpoint: Endpoint, http: Http) -> Response:
         content = json.dumps(body, ensure_ascii=False, default=str).encode()
@@ -95,3 +98,6 @@ class HttpProvider(ABC):
 
     def adapt(self, call: Call, settings: ProviderSettings, error: ProviderError) -> dict[str, Any]:
         return {}
+
+    async def close(self) -> None:
+        return None

@@ -9,6 +9,7 @@ from evalfarm_core.model.apis import installed_provider
 from evalfarm_worker.outcomes import NoResult
 from evalfarm_worker.providers.anthropic import Anthropic
 from evalfarm_worker.providers.application import Application
+from evalfarm_worker.providers.function import PythonFunction
 from evalfarm_worker.providers.openai import ChatCompletions
 from evalfarm_worker.providers.provider import Provider
 
@@ -16,13 +17,19 @@ PROVIDERS: dict[str, Callable[[], Provider]] = {
     "openai": ChatCompletions,
     "anthropic": Anthropic,
     "http": Application,
+    "python": PythonFunction,
 }
 
 
-@cache
-def provider_for(api: str) -> Provider:
+def new_provider(api: str) -> Provider:
     """Raises `NoResult` if the run names an API that is not installed on this worker."""
     try:
         return (PROVIDERS.get(api) or installed_provider(api))()
     except ValueError as error:
         raise NoResult("blocked", "unknown_model", f'On this worker, api = "{api}" {error}.') from None
+
+
+@cache
+def provider_for(api: str) -> Provider:
+    """A shared instance, for the pure methods. A `Client` sends through instances of its own."""
+    return new_provider(api)

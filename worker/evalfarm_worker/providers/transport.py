@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ipaddress
+import os
+import socket
 import ssl
 import urllib.request
 from contextvars import ContextVar
@@ -16,6 +18,7 @@ from evalfarm_worker.outcomes import NoResult
 
 # Common servers close an idle connection after five seconds.
 _IDLE_SECONDS = 4
+_KEEPALIVE_SECONDS = 60
 
 connection_reused: ContextVar[bool] = ContextVar("connection_reused", default=False)
 """Whether this task's request went over a connection that had been kept open."""
@@ -38,7 +41,9 @@ def new_transport(url: httpx.URL) -> httpx.AsyncBaseTransport:
     tracing = aiohttp.TraceConfig()
     tracing.on_connection_reuseconn.append(_note_reuse)
     session = aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=trust),
+        connector=aiohttp.TCPConnector(
+            limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=trust, socket_factory=_keepalive_socket
+        ),
         cookie_jar=aiohttp.DummyCookieJar(),
         trace_configs=[tracing],
     )
@@ -49,10 +54,28 @@ async def _note_reuse(*_: object) -> None:
     connection_reused.set(True)
 
 
+def _keepalive_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    """A NAT gateway drops a connection that is silent for a few minutes, as one is while a model thinks."""
+    connection = socket.socket(*address[:3])
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    # The idle time is TCP_KEEPIDLE on Linux and TCP_KEEPALIVE on macOS.
+    for name in ("TCP_KEEPIDLE", "TCP_KEEPALIVE", "TCP_KEEPINTVL"):
+        if hasattr(socket, name):
+            connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), _KEEPALIVE_SECONDS)
+    return connection
+
+
 @cache
 def _trust(needed: bool) -> ssl.SSLContext:
     """Reading the certificates takes as long as dozens of calls, so plain HTTP does without."""
-    return httpx.create_ssl_context() if needed else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if not needed:
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    # httpx trusts SSL_CERT_FILE or SSL_CERT_DIR if one is set, and otherwise only its own bundle. A company's
+    # private CA is usually installed with the system's certificates.
+    context = httpx.create_ssl_context()
+    if not (os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR")):
+        context.load_default_certs()
+    return context
 
 
 def proxy_for(url: httpx.URL) -> str | None:

@@ -59,6 +59,9 @@ class Cache:
         value, _ = await asyncio.shield(self._loading[key])
         return value
 
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._kept
+
     def put(self, key: Hashable, value: Stored, weight: int) -> None:
         self._kept[key] = value, weight
 
@@ -84,10 +87,12 @@ class Inputs:
 
     async def get(self, order: OrderName, digest: Digest, kind: type[T]) -> T:
         key = (order.project, digest, kind)
-        return await _read(self._objects, key, lambda: Store(self._backend, order.project).get(digest, kind))
+        return await read_cached(
+            self._objects, key, lambda: Store(self._backend, order.project).get(digest, kind)
+        )
 
     async def segment(self, order: OrderName, digest: Digest) -> Segment:
-        return await _read(
+        return await read_cached(
             self._segments, (order.project, digest), lambda: self.segments_of(order).get(digest)
         )
 
@@ -98,7 +103,7 @@ class Inputs:
         self._segments.put((order.project, digest), segment, weight)
 
 
-async def _read(cache: Cache, key: Hashable, load: Callable[[], T]) -> T:
+async def read_cached(cache: Cache, key: Hashable, load: Callable[[], T]) -> T:
     try:
         return await cache.get(key, load)
     except Damaged as error:
