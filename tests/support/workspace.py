@@ -119,7 +119,8 @@ class ServedGate(httpx.Client):
     """An HTTP client that holds the admin's token."""
 
     def __init__(self, url):
-        super().__init__(base_url=url, headers=bearer(ADMIN_TOKEN), timeout=60, trust_env=False)
+        headers = {"user-agent": "tests", **bearer(ADMIN_TOKEN)}
+        super().__init__(base_url=url, headers=headers, timeout=60, trust_env=False)
         self.url = url
 
     def token(self, *scopes, projects=("default",), name="tester"):

@@ -67,8 +67,9 @@ class Connection:
         self.url, self.project, self.patience = url.rstrip("/"), project, patience
         self._http = httpx.Client(
             base_url=self.url,
-            headers={"authorization": f"Bearer {token}"} if token else {},
             trust_env=not is_loopback(address.host),
+            # Under httpx's own name, a gate would take this for the client of the first release.
+            headers={"user-agent": "evalfarm", **({"authorization": f"Bearer {token}"} if token else {})},
             # Loading certificates is a tenth of a second that plain HTTP has no use for.
             verify=address.scheme == "https",
         )

@@ -21,6 +21,7 @@ from evalfarm_gate.api import (
     tokens,
 )
 from evalfarm_gate.api.failures import RESPONSES, handle_failures
+from evalfarm_gate.api.first_client import FirstClientMiddleware
 from evalfarm_gate.api.middleware import MAX_BODY_BYTES, AuthMiddleware
 from evalfarm_gate.api.paging import MAX_PAGE
 from evalfarm_gate.auth.access import bearer
@@ -64,6 +65,7 @@ def create_app(farm: Farm, keys: Tokens) -> FastAPI:
         redirect_slashes=False,
     )
     app.state.farm, app.state.tokens = farm, keys
+    app.add_middleware(FirstClientMiddleware)
     app.add_middleware(AuthMiddleware, farm=farm, tokens=keys)
     handle_failures(app)
     app.include_router(health.open_router)
