@@ -7,6 +7,7 @@ from functools import partial
 
 from evalfarm_core.protocol.broker import OrderName
 from evalfarm_scheduler import status
+from evalfarm_scheduler.batches.orders import BatchOrders
 from evalfarm_scheduler.context import Context
 from evalfarm_scheduler.dispatch import Dispatch
 from evalfarm_scheduler.heartbeats import HeartbeatRouter
@@ -24,6 +25,7 @@ class Leader:
     def __init__(self, context: Context, only: tuple[str, str] | None, now: float) -> None:
         self.context = context
         self.runners: dict[OrderName, OrderRunner] = {}
+        self.batches = BatchOrders(context, only)
         self._open_runs = OpenRunReader(context.backend, context.read_many, only)
         self._heartbeats = HeartbeatRouter(context, self.runners)
         self._reading = BackgroundTask(context.executor)
@@ -73,6 +75,7 @@ class Leader:
         self._ticked = now
         for heartbeat in context.broker.receive():
             self._heartbeats.receive(heartbeat, now)
+            self.batches.hear(heartbeat, now)
         if now >= self._losses_due:
             self._losses_due = now + _LOSSES_SECONDS
             self._heartbeats.write_off_losses(now)
@@ -83,10 +86,11 @@ class Leader:
             self._read_due = now + self.context.backend.poll_seconds
             self._reading.start(partial(self._open_runs.read, self._wanted or {}), self._on_read)
         wanted = {} if stopping else self._wanted or {}
+        self.batches.tick({name: each for name, each in wanted.items() if each.batch}, now, stopping=stopping)
         for name, runner in self.runners.items():
             runner.direct(wanted.get(name), now)
         for name, control in wanted.items():
-            if name not in self.runners:
+            if name not in self.runners and not control.batch:
                 self.runners[name] = OrderRunner(self.context, name, now, inherited=name in self._inherited)
                 self.runners[name].direct(control, now)
 

@@ -79,7 +79,7 @@ class Scheduler:
 
     @property
     def busy(self) -> bool:
-        return bool(self._leader and self._leader.runners)
+        return bool(self._leader and (self._leader.runners or self._leader.batches.runners))
 
     @property
     def stopped(self) -> bool:

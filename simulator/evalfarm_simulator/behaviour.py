@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -86,6 +87,19 @@ class Reply:
 
 
 @dataclass(slots=True)
+class BatchBehaviour:
+    offered: bool = True
+    """Without it the batch routes answer 404, as those of most compatible servers do."""
+    seconds: float = 0.0
+    """How long a batch takes. It is read afresh, so lowering it ends the batches that are open."""
+    max_queued: float = math.inf
+    """The most requests that open batches may hold together."""
+    replies_to_lose: int = 0
+    """So many creations succeed, and the connection is then closed with no reply."""
+    requests_to_expire: int = 0
+
+
+@dataclass(slots=True)
 class Behaviour:
     """Read afresh for every call, so it may be changed while the simulator serves."""
 
@@ -106,6 +120,7 @@ class Behaviour:
     """Characters of prose added to each of the actor's replies."""
     api_key: str | None = None
     seed: int = 0
+    batch: BatchBehaviour = field(default_factory=BatchBehaviour)
     intercept: Callable[[Call], Reply | None] | None = None
     """Sees each call before the limits do. It runs on the serving thread, so it must not block:
     use `Reply(delay=...)` or `Reply(until=...)`. What it raises is raised again when the simulator stops."""

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from evalfarm_simulator.batches.routes import BatchRoutes
 from evalfarm_simulator.behaviour import Behaviour, Call, Reply
 from evalfarm_simulator.books import UNKNOWN_ROLE, Books, Outcome
 from evalfarm_simulator.dialects import DIALECTS, Completion, Dialect, Refusal, duration, read_call
@@ -28,6 +29,8 @@ class SimulatedProvider:
         self.books = Books()
         self.fault: BaseException | None = None
         """The first exception raised while serving, such as a failed assertion in an intercept."""
+        self.batches = BatchRoutes(self._answer_in_batch, lambda: self.behaviour.batch, self._check_key)
+        self._in_batch = False
         self._clock = clock
         self._limits = Limits()
         self._numbers = itertools.count(1)
@@ -37,6 +40,8 @@ class SimulatedProvider:
     def serve(self, request: Request) -> Response:
         if (request.method, request.path) == ("GET", "/books"):
             return Response(200, _encode(self.books.snapshot()))
+        if not self._in_batch and (response := self.batches.serve(request)):
+            return response
         dialect = DIALECTS.get(request.path)
         if dialect is None or request.method != "POST":
             message = f"Nothing is served here but POST {' and POST '.join(DIALECTS)}."
@@ -62,6 +67,16 @@ class SimulatedProvider:
             reply.dropped,
             self.books.call_ended,
         )
+
+    def _answer_in_batch(self, path: str, headers: Mapping[str, str], body: bytes) -> tuple[int, Any]:
+        """As a live call is answered and booked, but outside the rate limits."""
+        self._in_batch = True
+        try:
+            response = self.serve(Request("POST", path, headers, body))
+        finally:
+            self._in_batch = False
+        self.books.call_ended()
+        return 500 if response.dropped else response.status, json.loads(response.body)
 
     def _decide(
         self, dialect: Dialect, request: Request, request_id: str
@@ -94,7 +109,7 @@ class SimulatedProvider:
     ) -> tuple[Reply, dict[str, int]]:
         input_tokens = _tokens_in(call.text)
         charge = dialect.charge(input_tokens, call.max_tokens)
-        headers, throttled = self._admit(dialect, call.model, charge)
+        headers, throttled = ({}, None) if self._in_batch else self._admit(dialect, call.model, charge)
         if throttled:
             return Reply(status=429, code="rate_limit_exceeded", content=throttled, headers=headers), {}
         if self._chance.random() < self.behaviour.error_rate:

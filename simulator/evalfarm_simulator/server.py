@@ -10,6 +10,7 @@ from typing import Self
 
 from aiohttp import web
 
+from evalfarm_simulator.batches.routes import BatchRoutes
 from evalfarm_simulator.behaviour import MODELS, Api, Behaviour
 from evalfarm_simulator.books import Books
 from evalfarm_simulator.provider import SimulatedProvider
@@ -45,6 +46,10 @@ class Simulator:
     @property
     def books(self) -> Books:
         return self._provider.books
+
+    @property
+    def batches(self) -> BatchRoutes:
+        return self._provider.batches
 
     def settings_toml(self, api: Api = "openai", provider_extra: str = "", role_extra: str = "") -> str:
         """The sections of evalfarm.toml that point every role here. The extras are lines of TOML."""

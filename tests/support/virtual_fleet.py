@@ -127,6 +127,9 @@ class VirtualWorker(JobRunner):
     `episodes` loads each job and writes the models' replies; `provider` decides how each call ends.
     """
 
+    http = None
+    """For batch APIs."""
+
     def __init__(self, broker, backend, provider, episodes, *, max_in_flight=256, skew=0.0):
         timeline = self._timeline = broker.timeline
         self.name = f"worker-{broker.random.getrandbits(32):08x}"

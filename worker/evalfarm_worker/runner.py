@@ -17,8 +17,10 @@ from evalfarm_core.model.orders import Order
 from evalfarm_core.model.results import Entry
 from evalfarm_core.model.roles import Role
 from evalfarm_core.protocol.broker import Batch, OrderName
+from evalfarm_core.protocol.submissions import SUBMISSION
 from evalfarm_core.settings.schema import Settings
 from evalfarm_storage.backend import Backend
+from evalfarm_worker.batches.lifecycle import Submitter
 from evalfarm_worker.jobs.attempts import Ending, attempt_of
 from evalfarm_worker.jobs.loading import load_work
 from evalfarm_worker.jobs.probe import probe
@@ -59,6 +61,9 @@ class JobRunner:
         self._inputs = Inputs(backend, store_threads)
         self._segments = SegmentWriter(self._inputs, store_threads, lambda: bool(self._working), nonce=nonce)
         self._styles = RequestStyles(backend, store_threads)
+        self._submitter = Submitter(
+            backend, client.http, self._inputs, load, store_threads, check_threads, wall_clock
+        )
         self._slots = asyncio.Semaphore(max_in_flight)
         self._working: dict[asyncio.Task[Any] | None, None] = {}
         """The jobs that have no ending yet, oldest first."""
@@ -90,6 +95,9 @@ class JobRunner:
     async def _try(self, batch: Batch, job: Job, settings: Settings, receipt: Receipt) -> Ending:
         try:
             self._require_time(batch)
+            if job.episode == SUBMISSION:
+                await self._submitter.advance(batch.order, job.step, settings)
+                return None
             if job.episode != PROBE:
                 return await self._work(batch, job, settings, receipt)
             order = await self._inputs.get(batch.order, batch.order.digest, Order)

@@ -94,6 +94,8 @@ class Client:
         labels: Mapping[str, str] | None = None,
         max_calls: int | None = None,
         max_cost: float | None = None,
+        reuse: bool = False,
+        batch: bool = False,
         encoding: str | None = None,
     ) -> Run:
         """Start a run and return at once.
@@ -117,6 +119,8 @@ class Client:
             run_labels=dict(labels or {}),
             max_calls=max_calls,
             max_cost=max_cost,
+            reuse=reuse,
+            batch=batch,
             encoding=encoding,
         )
 

@@ -73,11 +73,20 @@ def report_options(command: F) -> F:
     )(command)
 
 
+def saving_options(command: F) -> F:
+    reuse = "Take unchanged replies and judgments from recent runs (teaching-bench, compare and sweep)."
+    batch = "Use the providers' batch APIs: half the price, and up to a day for each step."
+    return _together(
+        click.option("--reuse", is_flag=True, help=reuse), click.option("--batch", is_flag=True, help=batch)
+    )(command)
+
+
 def run_options(command: F) -> F:
     """What every command that starts a run takes. Pass them on to `following.experiment`."""
     key = "Submitting again with the same key follows the first run, and starts no other."
     return _together(
         cap_options,
+        saving_options,
         click.option("--key", "--idempotency-key", "key", metavar="TEXT", help=key),
         label_option("Label the run, as with its commit or branch. Repeatable."),
         click.option("--detach", is_flag=True, help="Return as soon as the run is submitted."),

@@ -15,6 +15,7 @@ from evalfarm.commands.options import (
     cases_option,
     drop_skills_option,
     goal_option,
+    saving_options,
     search_options,
 )
 from evalfarm.embedded.reach import farm_options, reach
@@ -41,6 +42,7 @@ def _a_gain(ctx: click.Context, option: click.Parameter, gain: float | None) -> 
 @click.option("--force", is_flag=True, help="Plan an auto-improve without its cooldown.")
 @search_options
 @cap_options
+@saving_options
 @click.option(
     "--gain",
     type=float,

@@ -134,7 +134,9 @@ def duration(seconds: float) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    plural = noun[:-1] + "ies" if re.search("[^aeiou]y$", noun) else noun + "s"
+    plural = (
+        noun[:-1] + "ies" if re.search("[^aeiou]y$", noun) else noun + ("es" if noun.endswith("ch") else "s")
+    )
     return f"{number:,} {noun if number == 1 else plural}"
 
 

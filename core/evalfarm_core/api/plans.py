@@ -28,6 +28,8 @@ class PlanRequest(CapsRequest):
     proposals: Proposals = 1
     no_promote: StrictBool = False
     force: StrictBool = False
+    reuse: StrictBool = False
+    batch: StrictBool = False
     gain: Annotated[float, Field(ge=-1, le=1, strict=True)] | None = None
     """The candidate's true gain in score, for the chances. By default 0.1, or 0 for the goal no-worse."""
 

@@ -66,6 +66,10 @@ class RunRequest(CapsRequest):
     """Lifts auto-improve's cooldown, and nothing else."""
     key: Annotated[str, StringConstraints(min_length=1, max_length=500)] | None = None
     """Sending the same request again with the same key returns the run that it started."""
+    reuse: StrictBool = False
+    """Take recent replies and judgments from the project's other runs, where nothing has changed."""
+    batch: StrictBool = False
+    """Call the providers' batch APIs: half the price, and up to a day for each step of an episode."""
     variants: Annotated[tuple[Variant, ...], Field(max_length=MAX_VARIANTS)] = ()
     labels: Annotated[tuple[Label, ...], Field(max_length=MAX_LABELS)] = ()
     """A calibration's labelled replies. An object here is taken for `run_labels`."""

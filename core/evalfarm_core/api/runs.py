@@ -214,6 +214,42 @@ class Caps(Nested):
     max_cost: float | None = None
 
 
+class Reused(Nested):
+    """What a run took from earlier runs."""
+
+    replies: int
+    """Episodes whose conversation was not run again."""
+    judgments: int
+    """Those of them that were not judged again either."""
+    oldest_at: datetime | None
+    """When the oldest of those runs was submitted."""
+    runs: list[str]
+    calls: int
+    """The calls that this saved."""
+    cost: float | None
+    """What they would have cost this run. Null if a price is unknown."""
+
+
+class Savings(Nested):
+    """Each is null if the run did not use that saving, and an amount is also null if a price is unknown."""
+
+    reuse: Reused | None = None
+    batch: float | None = None
+    caching: float | None = None
+    """Less what writing to the cache cost on top, so it can be negative."""
+
+
+class OpenBatch(Nested):
+    role: Role | None
+    state: str
+    """`planned`, `creating`, `submitted`, or `collected` while its files are still to be deleted."""
+    id: str | None
+    """The provider's."""
+    requests: int
+    finished: int
+    checked_at: datetime | None
+
+
 class Usage(Document):
     calls: int
     input_tokens: int
@@ -221,6 +257,8 @@ class Usage(Document):
     cost: float | None
     """Null if a price is unknown."""
     by_role: dict[Role, Spend]
+    reused: int = 0
+    """Episodes whose replies came from earlier runs."""
 
 
 class PoolUse(Nested):
@@ -285,6 +323,10 @@ class RunDocument(Document):
     notes: list[str]
     repairable: bool
     usage: Usage
+    savings: Savings = Savings()
+    batch: bool = False
+    open_batches: list[OpenBatch] = []
+    """A paused or cancelled run can have some too."""
     caps: Caps
     progress: ProgressDocument | None = when_set()
     created_by: str

@@ -26,11 +26,13 @@ class Traits(Record):
     larger of its input and its cap, or their sum."""
     address_key: Literal["base_url", "function"] = "base_url"
     """The setting that says where calls go."""
+    batch_api: Literal["openai", "anthropic"] | None = None
+    """Whose batch API takes its requests, if any does."""
 
 
 BUILT_IN: dict[str, Traits] = {
-    "openai": Traits(token_limit_counts="larger"),
-    "anthropic": Traits(default_max_tokens=4096, token_limit_counts="uncached"),
+    "openai": Traits(batch_api="openai", token_limit_counts="larger"),
+    "anthropic": Traits(batch_api="anthropic", default_max_tokens=4096, token_limit_counts="uncached"),
     "http": Traits(application=True),
     "python": Traits(application=True, address_key="function"),
 }

@@ -37,6 +37,8 @@ class Model(Record):
     """Names in the provider's replies that count as this one model."""
     version: str | None = None
     """What the settings call the code of an application."""
+    batch: bool = False
+    """It is called through the provider's batch API, at that API's prices."""
     traits: Traits | None = None
     """Stored only where they differ from those of the built-in API of that name."""
 

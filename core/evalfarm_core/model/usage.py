@@ -7,6 +7,9 @@ from typing import NamedTuple, Self
 from evalfarm_core.model.jobs import Attempt
 from evalfarm_core.records import Record
 
+BATCH_PRICE = 0.5
+"""What OpenAI, Azure OpenAI and Anthropic charge through their batch APIs, as a share of the live price."""
+
 
 class Usage(NamedTuple):
     """What some calls to one model were billed for. It is stored as a list: new fields go at the end."""
@@ -34,6 +37,11 @@ class Prices(Record):
 
     def cost(self, usage: Usage) -> float:
         return (usage.input_tokens * self.input + usage.output_tokens * self.output) / 1e6
+
+    def by_batch(self) -> Prices:
+        return self.model_copy(
+            update={name: price * BATCH_PRICE for name, price in self if isinstance(price, float)}
+        )
 
     def worst_cost(self, most_input_tokens: int, max_tokens: int | None) -> float | None:
         """The most that one call can cost, which a cost cap reserves. None if there is no bound."""

@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import ConfigDict
 
 from evalfarm_core.model.jobs import Attempt
-from evalfarm_core.model.roles import Role
+from evalfarm_core.model.roles import Model, Role
 from evalfarm_core.records import Digest, Record, Stored
 
 
@@ -67,6 +67,9 @@ class RunControl(Stored):
     assignment: Assignment | None = None
     """None while nothing should be sent: paused, cancelled, ended, or not yet planned."""
     caps: Caps = Caps()
+    status: str = "running"
+    batch: tuple[tuple[Role, Model], ...] = ()
+    """Set if the run's calls go by batch: one model at each provider that any of its orders will call."""
 
 
 class PauseReason(Record):
@@ -87,6 +90,19 @@ class PoolUse(Record):
     in_flight: int = 0
 
 
+class OpenBatch(Record):
+    """A submission that is not closed."""
+
+    role: Role | None
+    state: str
+    id: str | None = None
+    """The provider's."""
+    requests: int
+    finished: int = 0
+    checked_at: float | None = None
+    """When this scheduler last had a worker look at it, by the wall clock."""
+
+
 class Progress(Stored):
     """The scheduler's latest account of one order. `halt` and `manifest` hold only for their own epoch."""
 
@@ -102,6 +118,7 @@ class Progress(Stored):
     waiting_for: str = ""
     pools: tuple[PoolUse, ...] = ()
     spend: dict[Role, Spend] = {}
+    batches: tuple[OpenBatch, ...] = ()
     halt: PauseReason | None = None
     """Why the gate should pause the run."""
     manifest: Digest | None = None

@@ -13,6 +13,11 @@ def prices_of(model: Model, role: Role, settings: Settings) -> Prices | None:
     They come from a section that names the same provider and model, so pointing a role at another model
     never reprices a run under way. `role` only decides between sections that disagree.
     """
+    prices = _live_prices(model, role, settings)
+    return prices.by_batch() if prices and model.batch else prices
+
+
+def _live_prices(model: Model, role: Role, settings: Settings) -> Prices | None:
     for section in filter(None, map(settings.section, (role, *ROLES))):
         if (section.provider, section.model or "application") != (model.provider, model.name):
             continue

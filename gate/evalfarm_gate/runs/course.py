@@ -21,7 +21,8 @@ def moves(run: Run) -> Iterator[Work[Any] | Verdict]:
             yield work
             if stage.report is None:
                 return
-            work = course.send(run.project.store.get(stage.report, work.report_type))
+            if not stage.superseded:
+                work = course.send(run.project.store.get(stage.report, work.report_type))
     except StopIteration as end:
         yield _verdict(run, end.value)
     else:

@@ -11,6 +11,7 @@ from evalfarm_core.model.revisions import Revision
 from evalfarm_core.protocol.run_control import Manifest, ManifestPage
 from evalfarm_core.records import Digest, Stored, canonical_bytes, digest_of
 from evalfarm_gate.runs.course import moves
+from evalfarm_gate.runs.savings.reuse import source_problems
 from evalfarm_gate.runs.state import Run, Stage, Verdict
 from evalfarm_gate.runs.work import Work, results_of
 from evalfarm_gate.scoring.calibration import CalibrationReport
@@ -33,6 +34,7 @@ def replay(run: Run) -> Iterator[str]:
             yield f"its {stage.name} stage is not the work that its pack and settings call for"
         elif stage.manifest and stage.report and not state.pruned:
             _read_segments(run, number, stage.manifest)
+            yield from source_problems(run, stage)
             yield from altered_copies(store, store.get(stage.order, Order), stage.manifest)
             derived = work.assess(before, results_of(run, stage), _name)
             stored = store.get(stage.report, type(derived))
@@ -56,6 +58,8 @@ def replay(run: Run) -> Iterator[str]:
 
 def _follows(before: Run, work: Work[Any], stage: Stage) -> bool:
     order = before.project.store.get(stage.order, Order)
+    if stage.reused:
+        order = order.model_copy(update={"sources": {}})  # `source_problems` checks those.
     if work.name != stage.name:
         return False
     return not work.reproducible or canonical_bytes(work.order(before)) == canonical_bytes(order)

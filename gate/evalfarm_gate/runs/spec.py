@@ -15,10 +15,11 @@ from evalfarm_gate.project import pointer
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.project.packs import StoredPack, split_of
 from evalfarm_gate.runs.kinds import kind_of
+from evalfarm_gate.runs.savings.keys import KEY_VERSION
 from evalfarm_gate.runs.state import Spec
 from evalfarm_storage.store import Store
 
-_TAKEN_BY_ALL = {"kind", "pack", "key", "force", "max_calls", "max_cost", "run_labels"}
+_TAKEN_BY_ALL = {"kind", "pack", "key", "force", "max_calls", "max_cost", "run_labels", "reuse", "batch"}
 
 
 def require_fitting(request: RunRequest) -> None:
@@ -52,6 +53,9 @@ def freeze(project: Project, request: RunRequest, pack: StoredPack, by: str) -> 
         repeats=settings.run.repeats,
         models=models,
         run_labels=request.run_labels,
+        batch=request.batch,
+        reuse_hours=settings.run.reuse_hours if request.reuse else None,
+        reuse_key=KEY_VERSION,
         warnings=tuple(copied_families(store, pack, splits)),
     )
     return kind.freeze(spec, project, request, pack)

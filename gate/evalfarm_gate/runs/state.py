@@ -90,9 +90,16 @@ class Spec(Stored):
     """How many ledger entries the holdout had been checked against when the run was submitted."""
     warnings: tuple[str, ...] = ()
     run_labels: dict[str, str] = {}
+    batch: bool = False
+    reuse_hours: float | None = None
+    """How old a reused result may be. None: the run reuses nothing."""
+    reuse_key: int = 1
+    """The version of the reuse key under which its results were made."""
 
     def gate_policy(self) -> GatePolicy:
-        terms = Terms(repeats=self.repeats, seed=self.id, goal=self.goal, margin=self.margin)
+        terms = Terms(
+            batch=self.batch, repeats=self.repeats, seed=self.id, goal=self.goal, margin=self.margin
+        )
         return find_policy(self.policy, self.rules_version, terms)
 
     def called(self) -> list[tuple[Role, Model]]:
@@ -101,6 +108,17 @@ class Spec(Stored):
         return varied + [
             (role, model) for role, model in self.models.items() if role != "actor" or not varied
         ]
+
+
+class Reused(Record):
+    """What a stage took from other runs, and the calls and cost that it saved."""
+
+    replies: int
+    judgments: int
+    oldest_at: datetime | None
+    runs: tuple[str, ...]
+    calls: int
+    cost: float | None
 
 
 class Stage(Record):
@@ -118,6 +136,9 @@ class Stage(Record):
     spend: dict[Role, Spend] = {}
     caps: Caps = Caps()
     """Those in force when its results were collected."""
+    reused: Reused | None = None
+    superseded: bool = False
+    """It reused results of a model that no longer serves. The next stage does the same work in its place."""
 
     @property
     def split(self) -> Split | None:
@@ -152,6 +173,8 @@ class State(Stored):
     """When it was last written."""
     assignment: Assignment | None = None
     caps: Caps = Caps()
+    batch: tuple[tuple[Role, Model], ...] = ()
+    """As `RunControl.batch`."""
     stages: tuple[Stage, ...] = ()
     verdict: Digest | None = None
     """Set before the pointer moves. From then on the run can no longer be paused or cancelled."""
@@ -188,11 +211,13 @@ class Run:
         return earlier
 
     def stages_of(self, split: Split) -> list[Stage]:
-        return [stage for stage in self.state.stages if stage.split == split]
+        return [stage for stage in self.state.stages if stage.split == split and not stage.superseded]
 
     def stage(self, name: StageName) -> Stage | None:
         """The first of that name."""
-        return next((stage for stage in self.state.stages if stage.name == name), None)
+        return next(
+            (stage for stage in self.state.stages if stage.name == name and not stage.superseded), None
+        )
 
     def report(self, name: StageName, kind: type[T]) -> T | None:
         stage = self.stage(name)

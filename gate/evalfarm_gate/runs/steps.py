@@ -12,6 +12,7 @@ from evalfarm_core.protocol.run_control import Assignment, PauseReason, Progress
 from evalfarm_gate.project import pointer
 from evalfarm_gate.runs.course import next_move, work_under_way
 from evalfarm_gate.runs.kinds import kind_of
+from evalfarm_gate.runs.savings import reuse
 from evalfarm_gate.runs.state import Run, Stage, Status, Verdict, required
 from evalfarm_gate.runs.work import Work
 from evalfarm_gate.scoring.results import OrderResults
@@ -91,12 +92,19 @@ def _collect(run: Run) -> bool:
                 "report": store.put(report),
                 "spend": results.manifest.spend,
                 "caps": run.state.caps,
+                "superseded": reuse.is_stale(run, stage, progress.manifest),
             }
         )
         run.change(stages=(*earlier, stage), assignment=None)
+    elif progress.halt and progress.halt.code == "no_batch_api" and not _has_spent(run, progress):
+        end(run, "refused", progress.halt)
     elif progress.halt:
         pause(run, progress.halt)
     return bool(progress.manifest or progress.halt)
+
+
+def _has_spent(run: Run, progress: Progress) -> bool:
+    return len(run.state.stages) > 1 or bool(progress.in_flight or total(progress.spend.values()).calls)
 
 
 def _begin(run: Run, work: Work[Any]) -> None:
@@ -105,7 +113,8 @@ def _begin(run: Run, work: Work[Any]) -> None:
     except Refused as refusal:
         end(run, "refused", PauseReason(code=refusal.code, message=refusal.message))
         return
-    stage = Stage(name=work.name, round=work.round, order=run.project.store.put(work.order(run)), **recorded)
+    order, reused = reuse.attach_sources(run, work.order(run), work.round)
+    stage = Stage(name=work.name, round=work.round, order=run.project.store.put(order), **recorded, **reused)
     stages = (*run.state.stages, stage)
     if run.change(stages=stages, assignment=assignment_for(stages)):
         log.info("stage_begun", extra={"project": run.project.name, "run": run.id, "stage": stage.name})

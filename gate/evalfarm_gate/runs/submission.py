@@ -12,8 +12,10 @@ from evalfarm_gate.project import ledger
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.project.names import note_project
 from evalfarm_gate.project.packs import StoredPack
+from evalfarm_gate.runs.batching import one_of_each_provider, require_batch_apis
 from evalfarm_gate.runs.control import post, require_enforceable
 from evalfarm_gate.runs.kinds import kind_of
+from evalfarm_gate.runs.savings.reuse import require_reusable
 from evalfarm_gate.runs.spec import freeze, require_fitting
 from evalfarm_gate.runs.state import Run, Spec, State, find_run, load_run
 from evalfarm_storage.open_runs import run_ref
@@ -61,6 +63,10 @@ def _admit(project: Project, request: RunRequest, pack: StoredPack, by: str) -> 
     require_fitting(request)
     kind.check(request)
     spec = freeze(project, request, pack, by)
+    if request.reuse:
+        require_reusable(request, spec.called())
+    if request.batch:
+        require_batch_apis(spec.called())
     require_enforceable(request.caps, spec.called(), project.farm.settings())
     for check in kind.admission_checks(project, request):
         check()
@@ -76,6 +82,8 @@ def _open(project: Project, claim: _Claim) -> Run:
     note_project(project)
     post(project, claim.run, 0)
     state = State(spec=claim.spec, status="running", epoch=0, changed=project.farm.clock(), caps=claim.caps)
+    if (spec := project.store.get(claim.spec, Spec)).batch:
+        state = state.model_copy(update={"batch": one_of_each_provider(spec.called())})
     project.store.swap_ref(run_ref(claim.run), None, state)
     return load_run(project, claim.run)
 

@@ -17,6 +17,7 @@ from evalfarm_gate.runs import sealing
 from evalfarm_gate.runs.control import is_repairable
 from evalfarm_gate.runs.kinds import kind_of
 from evalfarm_gate.runs.missing import missing_fields
+from evalfarm_gate.runs.savings.report import reused_by, savings_notes, savings_of
 from evalfarm_gate.runs.state import Run, Verdict
 from evalfarm_gate.runs.steps import by_role, progress_of
 from evalfarm_gate.scoring.reports import SplitReport
@@ -44,6 +45,8 @@ def run_document(run: Run) -> RunDocument:
     kind = kind_of(spec)
     execution = execution_of(spec.models.get("actor") or spec.models["judge"], spec.models.get("judge"))
     splits = {split: found for split in SPLITS if (found := _split(run, split))}
+    usage = _usage(run, progress)
+    savings = savings_of(run, usage)
     document = RunDocument(
         id=run.id,
         project=run.project.name,
@@ -66,9 +69,12 @@ def run_document(run: Run) -> RunDocument:
         candidate=kind.candidate(run),
         generation=spec.generation,
         splits=splits,
-        notes=[*_warnings(splits), *spec.warnings, *kind.notes(run)],
+        notes=[*_warnings(splits), *spec.warnings, *kind.notes(run), *savings_notes(run, savings, progress)],
         repairable=is_repairable(run),
-        usage=_usage(run, progress),
+        usage=usage,
+        savings=savings,
+        batch=spec.batch,
+        open_batches=list(progress.batches) if progress else [],
         caps=state.caps,
         progress=None if state.ended_at else _progress(run, progress),
         created_by=spec.by,
@@ -151,6 +157,7 @@ def _usage(run: Run, progress: Progress | None) -> Usage:
         output_tokens=whole.output_tokens,
         cost=whole.cost if roles else None,
         by_role=roles,
+        reused=reused.replies if (reused := reused_by(run)) else 0,
     )
 
 

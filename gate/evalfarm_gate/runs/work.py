@@ -13,6 +13,7 @@ from evalfarm_core.model.roles import Role
 from evalfarm_core.records import Digest, Stored
 from evalfarm_gate.project import ledger
 from evalfarm_gate.project.packs import StoredSplit, parts_of_families
+from evalfarm_gate.runs.batching import by_batch
 from evalfarm_gate.runs.state import Run, Stage, StageName, required
 from evalfarm_gate.scoring.marking import Keep
 from evalfarm_gate.scoring.reports import SplitReport
@@ -100,7 +101,8 @@ def new_order(
     """The run's next order, with the frozen models of these roles. `kind` is an `Order.kind`."""
     models = {role: model for role, model in run.spec.models.items() if role in roles and role != "actor"}
     number = len(run.state.stages)
-    return Order(run=run.id, number=number, kind=kind, parts=tuple(parts), arms=arms, models=models)
+    order = Order(run=run.id, number=number, kind=kind, parts=tuple(parts), arms=arms, models=models)
+    return by_batch(order) if run.spec.batch else order
 
 
 def stored_split(run: Run, split: Split) -> StoredSplit:

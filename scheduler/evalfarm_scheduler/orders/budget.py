@@ -90,6 +90,11 @@ class Budget:
             self._reserved_calls -= 1
             self._reserved_cost = self._reserved_cost - call.worst_cost if self._reserved_calls else 0.0
 
+    def hold(self, calls: int, cost: float) -> None:
+        """Reserve the worst case of calls that go in a provider's batch. Negative amounts release them."""
+        self._reserved_calls += calls
+        self._reserved_cost = self._reserved_cost + cost if self._reserved_calls else 0.0
+
     def add_unsure(self, role: Role | None, cost: float, calls: int = 1) -> None:
         """Count calls that may have been billed. Negative amounts take them back."""
         if role:

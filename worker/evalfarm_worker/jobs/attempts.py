@@ -26,7 +26,7 @@ def attempt_of(job: Job, role: Role | None, receipt: Receipt, ending: Ending) ->
         body, following = ending
     elif ending is not None:
         outcome, code = ending.outcome, ending.code
-        if outcome in _STORED and job.episode != PROBE:
+        if outcome in _STORED and job.episode >= 0:
             body = Failure(kind="failure", detail=ending.detail, reply=receipt.reply[:_REPLY_CHARACTERS_KEPT])
     attempt = Attempt(
         episode=job.episode,

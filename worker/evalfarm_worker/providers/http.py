@@ -6,6 +6,8 @@ import asyncio
 import json
 import time
 from collections import deque
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
 from functools import lru_cache
 from typing import Any, cast
 
@@ -57,6 +59,26 @@ class Http:
             name.decode("latin-1").lower(): value.decode("latin-1") for name, value in response.headers.raw
         }
         return Response(response.status_code, named, _decoded(body))
+
+    async def lines(
+        self, address: str, headers: dict[str, str], seconds: float, refusal: Callable[[Response], NoResult]
+    ) -> AsyncGenerator[bytes]:
+        """GET a file of any size, a line at a time. `seconds` is the longest silence. Raises `NoResult`."""
+        url = _parsed(address)
+        timeout = {"connect": _CONNECT_SECONDS, "read": seconds}
+        request = httpx.Request("GET", url, headers=headers, extensions={"timeout": timeout})
+        try:
+            async with aclosing(await self.transport(url).handle_async_request(request)) as response:
+                if response.status_code != 200:
+                    raise refusal(Response(response.status_code, {}, _decoded(await _read(response))))
+                rest = b""
+                async for chunk in response.aiter_bytes():
+                    *whole, rest = (rest + chunk).split(b"\n")
+                    for line in whole:
+                        yield line
+                yield rest
+        except _FAILURES as error:
+            raise self._explain(error, None, seconds) from None
 
     def transport(self, url: httpx.URL) -> httpx.AsyncBaseTransport:
         origin = url.scheme, url.netloc

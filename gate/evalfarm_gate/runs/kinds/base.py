@@ -49,6 +49,8 @@ class RunKind(ABC):
 
     takes: ClassVar[frozenset[str]] = frozenset()
     """The fields of a `RunRequest` that it accepts, besides those that every kind does."""
+    shares_results: ClassVar[bool] = False
+    """Whether its first stage may reuse other runs' results, and give them its own."""
 
     # Before the run exists. `plan` calls these too, so only `freeze` and `begin` may write.
 

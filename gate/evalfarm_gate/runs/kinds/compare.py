@@ -11,6 +11,7 @@ from evalfarm_gate.runs.state import Run
 
 
 class Compare(RunKind):
+    shares_results = True
     takes = frozenset({"instructions", "drop_skills", "goal"})
 
     def check(self, request: RunRequest) -> None:

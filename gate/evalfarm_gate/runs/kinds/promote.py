@@ -10,6 +10,8 @@ from evalfarm_gate.runs.state import Spec
 
 
 class Promote(Compare):
+    shares_results = False
+
     def outline(self, request: RunRequest, settings: Settings) -> list[Outlined]:
         return [Outlined("validation"), Outlined("holdout")]
 

@@ -11,6 +11,7 @@ from evalfarm_gate.runs.work import Training, new_arm
 
 
 class TeachingBench(RunKind):
+    shares_results = True
     takes = frozenset({"instructions", "drop_skills"})
 
     def outline(self, request: RunRequest, settings: Settings) -> list[Outlined]:

@@ -1,0 +1,1 @@
+"""Reusing other runs' results, and reporting what each saving came to."""

@@ -1,0 +1,159 @@
+"""Finds the results of earlier orders that an order can reuse.
+
+There is no index to keep true: recent runs are read, newest first. The choice never depends on what a
+result says, so reuse cannot select good or bad draws.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from evalfarm_core.errors import Damaged
+from evalfarm_core.model.jobs import Place
+from evalfarm_core.model.orders import Order
+from evalfarm_core.model.results import Execution, Judgment
+from evalfarm_core.model.roles import Model, Role
+from evalfarm_core.model.sources import ResultRef, Source
+from evalfarm_core.model.usage import Usage
+from evalfarm_core.protocol.run_control import Manifest, ManifestPage
+from evalfarm_core.records import Digest
+from evalfarm_gate.runs.savings.keys import Keys
+from evalfarm_gate.scoring.sources import Entries, sources_of
+from evalfarm_storage.store import Store
+
+
+class Donor(NamedTuple):
+    """A finished order whose results may be reused."""
+
+    order: Digest
+    manifest: Digest
+    at: datetime
+
+
+@dataclass(slots=True)
+class Chain:
+    """What an episode came to. Its results may be copies, which made no call."""
+
+    execution: Place | None = None
+    """Set only if the conversation ran to its end."""
+    judgment: Place | None = None
+    usage: dict[Role, Usage] = field(default_factory=dict)
+    """Of the calls that succeeded."""
+
+
+class Match(NamedTuple):
+    source: Source
+    at: datetime
+    usage: dict[Role, Usage]
+
+
+def chains_of(store: Store, manifest: Digest) -> dict[int, Chain]:
+    chains: dict[int, Chain] = {}
+    for digest in store.get(manifest, Manifest).pages:
+        for attempt in store.get(digest, ManifestPage).attempts:
+            if attempt.outcome != "done":
+                continue
+            chain = chains.get(attempt.episode) or chains.setdefault(attempt.episode, Chain())
+            if attempt.next is None:
+                chain.judgment = attempt.place
+            elif attempt.next.role in ("judge", None):
+                chain.execution = attempt.place
+            if attempt.role:
+                chain.usage[attempt.role] = chain.usage.get(attempt.role, Usage()).plus(Usage.of(attempt))
+    return chains
+
+
+def served_by(model: Model, body: object) -> frozenset[str]:
+    """The models that a result says served it, with aliases made one."""
+    names = (
+        body.actor_models
+        if isinstance(body, Execution)
+        else (body.judge_model,)
+        if isinstance(body, Judgment)
+        else ()
+    )
+    return frozenset(model.canonical(name) for name in names if name)
+
+
+class Lookup:
+    def __init__(self, store: Store, order: Order, instructions: Sequence[str] | None = None) -> None:
+        self.matches: dict[int, Match] = {}
+        """By episode."""
+        self._store, self._order, self._entries = store, order, Entries(store)
+        self._keys = Keys(store, order, instructions)
+        self._wanted = {keys.reply: (episode, keys.judgment) for episode, keys in self._keys.episodes()}
+        self._judgments: dict[ResultRef, tuple[ResultRef, Usage]] = {}
+        self._served: dict[tuple[Role, str, str], frozenset[str]] = {}
+        self._unmatched = [order.episodes // len(order.arms)] * len(order.arms)
+
+    def search(self, donors: Iterable[Donor]) -> None:
+        """`donors` are newest first, so a later judgment of a reply is met before the reply itself."""
+        for donor in donors:
+            # What cannot be read is run afresh. `verify` reports the damage.
+            with suppress(Damaged):
+                self._search(donor)
+            if not self._wanted:
+                return
+
+    def _search(self, donor: Donor) -> None:
+        order = self._store.get(donor.order, Order)
+        keys = Keys(self._store, order)
+        if not any(
+            left and arm in keys.arms for arm, left in zip(self._keys.arms, self._unmatched, strict=True)
+        ):
+            return
+        chains, copied = chains_of(self._store, donor.manifest), sources_of(self._store, order)
+        for episode, found in keys.episodes():
+            chain, wanted = chains.get(episode), self._wanted.get(found.reply)
+            if chain is None or chain.execution is None or wanted is None:
+                continue
+            own = ResultRef(order.run, order.number, chain.execution)
+            execution = copied[episode].execution if episode in copied else own
+            if chain.judgment and "judge" in chain.usage and found.judgment == wanted[1]:
+                judgment = own._replace(place=chain.judgment)
+                if self._is_current("judge", wanted[0], judgment):
+                    self._judgments.setdefault(execution, (judgment, chain.usage["judge"]))
+            # A copy is passed over for its original, so that reusing a reply never makes it younger.
+            if execution == own and self._is_current("actor", wanted[0], own):
+                self._match(self._wanted.pop(found.reply)[0], own, chain, donor.at)
+
+    def _match(self, episode: int, execution: ResultRef, chain: Chain, at: datetime) -> None:
+        usage = {role: each for role, each in chain.usage.items() if role != "judge"}
+        judgment = None
+        if execution in self._judgments:
+            judgment, usage["judge"] = self._judgments.pop(execution)
+        self.matches[episode] = Match(Source(execution, judgment), at, usage)
+        self._unmatched[self._order.slot(episode).arm] -= 1
+
+    def _is_current(self, role: Role, episode: int, ref: ResultRef) -> bool:
+        """Whether it was served by the same model as the newest result that has been seen."""
+        model = self._order.model(role, episode)
+        served = served_by(model, self._entries.get(ref).body)
+        return not served or (
+            len(served) == 1 and self._served.setdefault(identity(role, model), served) == served
+        )
+
+
+def identity(role: Role, model: Model) -> tuple[Role, str, str]:
+    return role, model.base_url, model.name
+
+
+def served_models(
+    store: Store, order: Order, manifest: Digest
+) -> Iterator[tuple[tuple[Role, str, str], frozenset[str], bool]]:
+    """For each result: the model that was asked, those that served it, and whether it is a copy."""
+    entries = Entries(store)
+    for episode, chain in sorted(chains_of(store, manifest).items()):
+        results: tuple[tuple[Role, Place | None], ...] = (
+            ("actor", chain.execution),
+            ("judge", chain.judgment),
+        )
+        for role, place in results:
+            if place and (role == "actor" or role in order.models):
+                model = order.model(role, episode)
+                body = entries.get(ResultRef(order.run, order.number, place)).body
+                yield identity(role, model), served_by(model, body), role not in chain.usage

@@ -1,0 +1,54 @@
+"""What a run has saved, as figures and as sentences."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from evalfarm_core.api.phrases import count, duration, money
+from evalfarm_core.api.runs import Savings, Usage
+from evalfarm_core.model.usage import BATCH_PRICE
+from evalfarm_core.protocol.run_control import Progress
+from evalfarm_gate.runs.state import Reused, Run
+
+
+def reused_by(run: Run) -> Reused | None:
+    return next((stage.reused for stage in run.state.stages if not stage.superseded), None)
+
+
+def savings_of(run: Run, spent: Usage) -> Savings:
+    batch = spent.cost * (1 / BATCH_PRICE - 1) if run.spec.batch and spent.cost is not None else None
+    return Savings(reuse=reused_by(run), batch=batch)
+
+
+def savings_notes(run: Run, savings: Savings, progress: Progress | None) -> Iterator[str]:
+    if any(stage.superseded for stage in run.state.stages):
+        yield "The provider has changed the model that it serves, so older results were run again."
+    if (reuse := savings.reuse) and reuse.oldest_at:
+        age = duration(max(0, (run.spec.at - reuse.oldest_at).total_seconds()))
+        cost = f" and {money(reuse.cost)}" if reuse.cost else ""
+        yield (
+            f"Reused {count(reuse.replies, 'reply')} and {count(reuse.judgments, 'judgment')} "
+            f"from {count(len(reuse.runs), 'earlier run')}, up to {age} old. "
+            f"That saved {count(reuse.calls, 'call')}{cost}."
+        )
+    elif reuse:
+        yield f"Nothing was reused: no run of the last {run.spec.reuse_hours:g} h had the same episodes."
+    if savings.batch:
+        yield f"The batch API saved {money(savings.batch)}."
+    if savings.caching:
+        effect = "saved" if savings.caching > 0 else "cost an extra"
+        yield f"Prompt caching {effect} {money(abs(savings.caching))}."
+    if run.spec.batch and "holdout" in run.spec.splits:
+        yield (
+            "By batch, the provider stores a holdout's text until the farm has collected and deleted the "
+            "batch, and its own retention terms apply after that."
+        )
+    if progress and progress.batches and run.state.status != "running":
+        many = count(len(progress.batches), "batch")
+        if run.state.status == "paused":
+            yield f"Still at the provider, and billed: {many}. Resuming the run collects the results."
+        else:
+            yield (
+                f"Still to be cancelled and deleted at the provider: {many}. A scheduler does that; on an "
+                f"embedded farm, run `evalfarm runs cancel {run.id}` again in a few minutes."
+            )

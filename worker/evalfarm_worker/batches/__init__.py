@@ -1,0 +1,1 @@
+"""Calls through providers' batch APIs: uploading, creating, finding, collecting and cleaning up."""
