@@ -9,7 +9,7 @@ from evalfarm_core.errors import Damaged
 from evalfarm_gate.runs.kinds import kind_of
 from evalfarm_gate.runs.kinds.base import Outcome
 from evalfarm_gate.runs.state import Run, Verdict, required
-from evalfarm_gate.runs.work import Work
+from evalfarm_gate.runs.work import Work, stored_report
 
 
 def moves(run: Run) -> Iterator[Work[Any] | Verdict]:
@@ -22,7 +22,7 @@ def moves(run: Run) -> Iterator[Work[Any] | Verdict]:
             if stage.report is None:
                 return
             if not stage.superseded:
-                work = course.send(run.project.store.get(stage.report, work.report_type))
+                work = course.send(stored_report(run, stage.report, work.report_type))
     except StopIteration as end:
         yield _verdict(run, end.value)
     else:

@@ -5,7 +5,10 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Generator, Iterable, Mapping
 from dataclasses import dataclass
+from threading import Lock
 from typing import Any, ClassVar, Generic, TypeVar
+
+from cachetools import LRUCache, cached
 
 from evalfarm_core.model.cases import Split
 from evalfarm_core.model.orders import Arm, Order, Part
@@ -107,6 +110,12 @@ def new_order(
 
 def stored_split(run: Run, split: Split) -> StoredSplit:
     return run.project.store.get(run.spec.splits[split], StoredSplit)
+
+
+# Every step walks the course from its top, so a run of many stages would read each report many times.
+@cached(LRUCache(512), key=lambda run, digest, kind: (run.state.spec, digest, kind), lock=Lock())
+def stored_report(run: Run, digest: Digest, kind: type[Stored]) -> Stored:
+    return run.project.store.get(digest, kind)
 
 
 def results_of(run: Run, stage: Stage) -> OrderResults:

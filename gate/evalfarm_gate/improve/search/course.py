@@ -27,7 +27,7 @@ from evalfarm_gate.improve.search.stages import (
 )
 from evalfarm_gate.runs.kinds.base import MISSING_EVIDENCE, Outcome
 from evalfarm_gate.runs.state import Run, SearchSpec, required
-from evalfarm_gate.runs.work import Work, new_arm
+from evalfarm_gate.runs.work import Work, new_arm, stored_report
 from evalfarm_gate.scoring.reports import Gaps
 
 Stages = Generator[Work[Any], Any, Any]
@@ -144,7 +144,7 @@ def search_so_far(run: Run, spec: SearchSpec) -> SearchRun:
         for stage in run.state.stages:
             if stage.report is None:
                 break
-            work = stages.send(run.project.store.get(stage.report, work.report_type))
+            work = stages.send(stored_report(run, stage.report, work.report_type))
     return found
 
 

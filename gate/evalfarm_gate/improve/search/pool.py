@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cache
 
 from evalfarm_core.api.search import Fate
 from evalfarm_core.model.revisions import Skill
@@ -40,10 +41,6 @@ class Candidate:
         """From the incumbent to this one."""
         return [*self.parent.lineage(), self] if self.parent else [self]
 
-    def profile(self) -> dict[str, float]:
-        """Its score on each family. Where it has not run, its nearest ancestor's stands in."""
-        return {name: score for each in self.lineage() for name, score in family_scores(each.results).items()}
-
 
 class Pool:
     """The leader, and every other checked candidate that still leads on some family."""
@@ -59,20 +56,22 @@ class Pool:
         self.members = [each for each in self.members if each is self.leader or led[each]]
 
     def families_led(self) -> Counter[Candidate]:
-        """A tie goes to the candidate with the higher gain."""
+        """Where a member has not run, its nearest ancestor's score stands in. Ties go to the leader."""
+        scores = cache(lambda candidate: family_scores(candidate.results))
         best: dict[str, tuple[float, Candidate]] = {}
         for member in sorted(self.members, key=lambda each: (each is not self.leader, -each.gain)):
-            for family, score in member.profile().items():
+            profile = {name: score for each in member.lineage() for name, score in scores(each).items()}
+            for family, score in profile.items():
                 if family not in best or score > best[family][0]:
                     best[family] = score, member
         return Counter(member for _, member in best.values())
 
     def next_parent(self) -> Candidate:
         """The leader, unless it has just failed and another line of descent has not had its turn."""
-        ancestors, led = self.leader.lineage(), self.families_led()
+        ancestors = self.leader.lineage()
         others = [
             each
             for each in self.members
             if each not in ancestors and each.failed_rounds < self.leader.failed_rounds
         ]
-        return max(others, key=lambda each: led[each], default=self.leader)
+        return max(others, key=self.families_led().__getitem__) if others else self.leader

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from statistics import fmean, stdev
+from statistics import fmean
 from typing import NamedTuple
 
 _MOST_NAMED = 4
@@ -111,4 +111,7 @@ def _chance_of_change(z_squared: float) -> float:
 def _estimate(differences: Sequence[float]) -> Estimate:
     if len(differences) < 2:
         return Estimate(math.fsum(differences), 0)
-    return Estimate(fmean(differences), stdev(differences) / math.sqrt(len(differences)))
+    mean, count = fmean(differences), len(differences)
+    return Estimate(
+        mean, math.sqrt(math.fsum((each - mean) ** 2 for each in differences) / (count - 1) / count)
+    )
