@@ -16,7 +16,7 @@ from evalfarm_gate.bench.audit import check_learners
 from evalfarm_gate.improve import knowledge
 from evalfarm_gate.project import ledger, pointer
 from evalfarm_gate.project.context import Project
-from evalfarm_gate.project.packs import StoredSplit, find_pack, registrations
+from evalfarm_gate.project.packs import StoredSplit, find_pack, images_of, registrations
 from evalfarm_gate.runs import index
 from evalfarm_gate.runs.replay import replay
 from evalfarm_gate.runs.state import Run, Verdict, find_run, load_run, run_ids
@@ -198,5 +198,5 @@ def _check_ledger(project: Project, runs: list[_Claims], findings: _Findings) ->
 
 def _read_split(store: Store, digest: str) -> None:
     split = store.get(digest, StoredSplit)
-    for _ in prefetched(store.get_bytes, (*split.prints, *(part.source for part in split.parts))):
+    for _ in prefetched(store.get_bytes, (*split.prints, *set(images_of(store, split.parts)))):
         pass

@@ -101,6 +101,10 @@ class Connection:
             lambda: {"content": _pieces(lines()), "headers": headers, "timeout": SLOW},
         )
 
+    def upload_bytes(self, path: str, data: bytes) -> Any:
+        options = {"content": data, "headers": {"content-type": "application/octet-stream"}, "timeout": SLOW}
+        return self._ask("POST", path, True, None, lambda: options)
+
     def items(self, path: str, limit: int | None = None, **query: Any) -> list[Any]:
         """A paged list, whole or up to `limit`."""
         found: list[Any] = []

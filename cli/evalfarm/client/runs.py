@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import os
 import re
 import secrets
@@ -15,6 +16,7 @@ from evalfarm_core.api.requests import PACK_NAME_PATTERN
 from evalfarm_core.api.runs import RunDocument
 from evalfarm_core.errors import EvalfarmError, Unreachable
 from evalfarm_core.io.text import reading_files
+from evalfarm_packs.pack import Pack
 from evalfarm_packs.read import read_pack
 
 Cases = str | os.PathLike[str]
@@ -27,7 +29,14 @@ _BLIP_SECONDS = 2.0
 def upload_pack(gate: Connection, path: Path) -> dict[str, Any]:
     """The file is read here, so that its problems are told by line, and checked again by the gate."""
     with read_pack(path) as pack:
-        uploaded: dict[str, Any] = gate.upload("packs", pack.lines)
+        return send_pack(gate, pack)
+
+
+def send_pack(gate: Connection, pack: Pack) -> dict[str, Any]:
+    """Its images go first, since its cases name them by digest."""
+    for digest in pack.images.added:
+        gate.upload_bytes("images", base64.b64decode(pack.images.get(digest).data))
+    uploaded: dict[str, Any] = gate.upload("packs", pack.lines)
     return uploaded
 
 

@@ -8,6 +8,7 @@ from evalfarm_core.io.text import size
 from evalfarm_gate.api import (
     episodes,
     health,
+    images,
     knowledge,
     learning,
     maintenance,
@@ -36,6 +37,7 @@ _ROUTERS = (
     runs.router,
     revisions.router,
     packs.router,
+    images.router,
     episodes.router,
     planning.router,
     knowledge.router,

@@ -3,6 +3,7 @@
 import tempfile
 import zipfile
 from datetime import datetime
+from functools import partial
 from pathlib import Path as FilePath
 from typing import Annotated
 
@@ -11,10 +12,11 @@ from starlette.concurrency import run_in_threadpool
 
 from evalfarm_core.api.base import Document, Page
 from evalfarm_core.api.requests import PACK_NAME_PATTERN
-from evalfarm_core.errors import BadInput
+from evalfarm_core.errors import BadInput, Damaged
 from evalfarm_core.io.text import reading_files
 from evalfarm_core.model.cases import Split
-from evalfarm_core.records import Digest, Record
+from evalfarm_core.model.images import ImageFile
+from evalfarm_core.records import Digest, Record, short
 from evalfarm_gate.api.paging import Paging
 from evalfarm_gate.auth.access import PROJECT_PREFIX, Admin, Reader, Runner
 from evalfarm_gate.project.holdouts import HoldoutStatus, holdout_status
@@ -27,6 +29,7 @@ from evalfarm_gate.project.packs import (
     registrations,
     store_pack,
 )
+from evalfarm_packs.images import Images
 from evalfarm_packs.read import read_pack
 from evalfarm_storage.store import Store
 
@@ -101,11 +104,19 @@ def _take_in(store: Store, path: FilePath) -> UploadedPack:
     if zipfile.is_zipfile(path):
         raise BadInput("Send the pack as JSON Lines. `evalfarm pack convert` makes that of a workbook.")
     warnings: list[str] = []
-    with reading_files(None, warnings.append), read_pack(path, name="the pack") as pack:
+    images = Images(folder=None, uploaded=partial(_uploaded_image, store))
+    with reading_files(None, warnings.append), read_pack(path, name="the pack", images=images) as pack:
         stored = store_pack(store, pack)
     return UploadedPack(
         digest=stored.digest, splits=_sizes(store, stored), warnings=[*warnings, *stored.warnings]
     )
+
+
+def _uploaded_image(store: Store, digest: Digest) -> ImageFile:
+    try:
+        return store.get(digest, ImageFile)
+    except Damaged:
+        raise BadInput(f"there is no image {short(digest)}. Send it to /images before the pack.") from None
 
 
 def _registered(store: Store, entry: Registration) -> RegisteredPack:

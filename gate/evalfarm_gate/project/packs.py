@@ -24,6 +24,13 @@ _REGISTRY = "registered-packs"
 _MOST_WARNINGS = 50
 
 
+class VariableUse(Record):
+    cases: int
+    """How many give it a value."""
+    longest: int
+    """In characters."""
+
+
 class StoredSplit(Stored):
     """Its digest is the split's identity: equal cases give an equal one in any pack."""
 
@@ -37,6 +44,7 @@ class StoredSplit(Stored):
     """Each family that is a copy, and the family that it counts as."""
     roles: tuple[Role, ...]
     """The roles that its cases call."""
+    variables: dict[str, VariableUse] = {}
 
     def family_of(self, case: Case) -> str:
         return self.merged.get(case.family, case.family)
@@ -74,7 +82,10 @@ def store_pack(store: Store, pack: Pack) -> StoredPack:
     from evalfarm_packs.duplicates import survey  # numpy is slow to import, and most commands need none.
 
     roles: dict[Split, set[Role]] = {split: {"actor"} for split in SPLITS}
-    found = survey(_noting_roles(pack.cases(), roles))
+    variables: dict[Split, dict[str, VariableUse]] = {split: {} for split in SPLITS}
+    found = survey(_noting(pack.cases(), roles, variables), pack.images)
+    for digest in pack.images.added:
+        store.put(pack.images.get(digest))
     splits = {
         split: store.put(
             StoredSplit(
@@ -84,6 +95,7 @@ def store_pack(store: Store, pack: Pack) -> StoredPack:
                 prints=tuple(map(store.put, found.prints(split))),
                 merged=found.merged[split],
                 roles=tuple(sorted(roles[split])),
+                variables=variables[split],
             )
         )
         for split in SPLITS
@@ -131,6 +143,14 @@ def cases_of(store: Store, parts: Iterable[Part]) -> Iterator[Case]:
         yield from chunk.cases
 
 
+def images_of(store: Store, parts: Iterable[Part]) -> Iterator[Digest]:
+    """Of every image in these cases. A chunk that holds none is read, but not parsed."""
+    for data in prefetched(lambda part: store.get_bytes(part.source), parts, ahead=4):
+        if b'"images":' in data:
+            cases = CaseChunk.model_validate_json(data).cases
+            yield from (image.digest for case in cases for image in case.images)
+
+
 def find_pack(store: Store, name: str) -> StoredPack:
     """By the digest of an uploaded pack, or the name of a registered one."""
     registered = {entry.name: entry.digest for entry in registrations(store)}
@@ -176,10 +196,17 @@ def _link(digest: Digest) -> str:
     return f"packs/{digest.removeprefix('sha256:')}"
 
 
-def _noting_roles(cases: Iterable[Case], roles: dict[Split, set[Role]]) -> Iterator[Case]:
+def _noting(
+    cases: Iterable[Case], roles: dict[Split, set[Role]], variables: dict[Split, dict[str, VariableUse]]
+) -> Iterator[Case]:
     for case in cases:
         if case.judged:
             roles[case.split].add("judge")
         if case.persona and case.most_turns > 1:
             roles[case.split].add("learner")
+        for name, value in case.vars.items():
+            use = variables[case.split].get(name) or VariableUse(cases=0, longest=0)
+            variables[case.split][name] = VariableUse(
+                cases=use.cases + 1, longest=max(use.longest, len(value))
+            )
         yield case

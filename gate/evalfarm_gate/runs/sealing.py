@@ -4,7 +4,11 @@ from __future__ import annotations
 
 from evalfarm_core.errors import BadInput, Forbidden, NotFound
 from evalfarm_core.model.cases import Split
+from evalfarm_core.model.images import ImageFile
+from evalfarm_core.model.orders import Order
+from evalfarm_core.records import Digest
 from evalfarm_gate.project import ledger
+from evalfarm_gate.project.packs import images_of
 from evalfarm_gate.runs.retention import require_kept
 from evalfarm_gate.runs.state import Run
 from evalfarm_gate.scoring.episodes import Episodes
@@ -15,13 +19,27 @@ def is_sealed(run: Run, split: Split) -> bool:
     return split == "holdout" and not ledger.is_unsealed(run.project.store, run.id)
 
 
-def episodes_of(run: Run, split: Split) -> Episodes:
-    """The split's scored episodes, those of a confirmation apart."""
+def require_unsealed(run: Run, split: Split) -> None:
     if is_sealed(run, split):
         raise Forbidden(
             "A holdout is sealed: only its aggregates are shown. "
             f"Once it is consumed, an admin can run `evalfarm holdout unseal {run.id}`."
         )
+
+
+def image_of(run: Run, split: Split, digest: Digest) -> ImageFile:
+    """An image of a case that the run has used in that split."""
+    require_unsealed(run, split)
+    store = run.project.store
+    parts = (part for stage in run.stages_of(split) for part in store.get(stage.order, Order).parts)
+    if digest not in images_of(store, parts):
+        raise NotFound(f"No {split} case of run {run.id} has that image. Its episodes name their images.")
+    return store.get(digest, ImageFile)
+
+
+def episodes_of(run: Run, split: Split) -> Episodes:
+    """The split's scored episodes, those of a confirmation apart."""
+    require_unsealed(run, split)
     require_kept(run)
     stage, report = run.stage(split), run.split_report(split)
     if stage is None or report is None:
