@@ -22,9 +22,10 @@ from evalfarm_core.errors import BadInput, did_you_mean
 from evalfarm_core.model.apis import BUILT_IN, Traits, is_azure, traits_of
 from evalfarm_core.model.goals import DEFAULT_MARGIN
 from evalfarm_core.model.roles import ROLES, Model, Role
-from evalfarm_core.prompts.templates import PROMPTS
+from evalfarm_core.prompts.templates import prompt_for
 from evalfarm_core.records import Record
 from evalfarm_core.settings.broker_tls import verifying
+from evalfarm_core.settings.guidance import read_guidance
 
 Policy = Literal["strict", "large-pack", "sequential"]
 Positive = Annotated[float, Field(gt=0)]
@@ -195,7 +196,16 @@ class RoleSettings(_Section):
         return spent / 1e6
 
 
+class JudgeSettings(RoleSettings):
+    guidance_file: Annotated[str, StringConstraints(min_length=1)] | None = None
+    """The team's own grading instructions. The path is relative to the settings file."""
+
+
 class RunSettings(_Section):
+    subject: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)] | None = (
+        None
+    )
+    """What every role is told that the actor is. Unset: a tutor."""
     repeats: Annotated[int, Field(ge=1, le=MAX_REPEATS)] = 1
     max_attempts: Annotated[int, Field(ge=1, le=100)] = 5
     outage_seconds: Positive = 60
@@ -232,7 +242,7 @@ class Settings(_Section):
     farm: FarmSettings = FarmSettings()
     providers: dict[str, ProviderSettings] = {}
     actor: RoleSettings | None = None
-    judge: RoleSettings | None = None
+    judge: JudgeSettings | None = None
     learner: RoleSettings | None = None
     maintainer: RoleSettings | None = None
     proposer: RoleSettings | None = None
@@ -317,6 +327,8 @@ class Settings(_Section):
             )
         provider = self.providers[section.provider]
         traits = provider.traits
+        file = section.guidance_file if isinstance(section, JudgeSettings) else None
+        guidance = read_guidance(self.folder, file) if file else ""
         return Model(
             provider=section.provider,
             api=provider.api,
@@ -326,7 +338,8 @@ class Settings(_Section):
             default_cap=section.max_tokens is None and traits.default_max_tokens is not None,
             temperature=section.temperature,
             options=section.options,
-            prompt=PROMPTS.get(role, ""),
+            prompt=prompt_for(role, self.run.subject, guidance),
+            subject=None if role == "actor" else self.run.subject,
             served_as=tuple(section.served_as),
             version=provider.version,
             traits=None if traits == BUILT_IN.get(provider.api) else traits,
