@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 import secrets
 import time
 from collections import Counter
@@ -21,7 +20,7 @@ from evalfarm_core.protocol.submissions import SUBMISSION
 from evalfarm_core.settings.schema import Settings
 from evalfarm_storage.backend import Backend
 from evalfarm_worker.batches.lifecycle import Submitter
-from evalfarm_worker.jobs.attempts import Ending, attempt_of
+from evalfarm_worker.jobs.attempts import Ending, attempt_of, unexpected
 from evalfarm_worker.jobs.loading import load_work
 from evalfarm_worker.jobs.probe import probe
 from evalfarm_worker.jobs.protocol import NO_REPLY, Result, Work
@@ -32,8 +31,6 @@ from evalfarm_worker.runtime.held_jobs import HeldJobs
 from evalfarm_worker.runtime.inputs import Inputs
 from evalfarm_worker.runtime.request_styles import RequestStyles
 from evalfarm_worker.runtime.segment_writer import SegmentWriter
-
-log = logging.getLogger(__name__)
 
 LoadWork = Callable[[OrderName, Role | None, Job, Inputs], Awaitable[Work]]
 
@@ -83,7 +80,7 @@ class JobRunner:
         try:
             attempt = await self._record(batch, job, receipt, ending)
         except Exception as error:
-            attempt = await self._record(batch, job, receipt, _unexpected(error, batch, job))
+            attempt = await self._record(batch, job, receipt, unexpected(error, batch.order.run, job))
         self._held.finish(batch, attempt, receipt.limits)
         return attempt.outcome
 
@@ -111,7 +108,7 @@ class JobRunner:
         except asyncio.CancelledError:
             return NoResult("returned", "draining")
         except Exception as error:
-            return _unexpected(error, batch, job)
+            return unexpected(error, batch.order.run, job)
 
     async def _work(self, batch: Batch, job: Job, settings: Settings, receipt: Receipt) -> Result:
         work = await self._load(batch.order, batch.role, job, self._inputs)
@@ -143,15 +140,3 @@ class JobRunner:
         if not self._working:
             self._segments.hurry()
         return attempt.model_copy(update={"place": await stored}) if stored else attempt
-
-
-def _unexpected(error: Exception, batch: Batch, job: Job) -> NoResult:
-    """An exception's message may quote a case or a key, so only its type and place are kept."""
-    place, trace = "", error.__traceback__
-    while trace:
-        place, trace = f"{trace.tb_frame.f_globals.get('__name__')}:{trace.tb_lineno}", trace.tb_next
-    kind = type(error).__name__
-    log.error(
-        "job_failed", extra={"run": batch.order.run, "episode": job.episode, "error": kind, "at": place}
-    )
-    return NoResult("fault", "worker_error", f"{kind} at {place}.")

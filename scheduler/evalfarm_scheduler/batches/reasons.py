@@ -10,22 +10,13 @@ from evalfarm_core.protocol.run_control import OpenBatch, PauseReason
 from evalfarm_core.protocol.submissions import BatchProblem
 from evalfarm_scheduler.batches.lanes import Lane
 
-_OWN_CODES = (
-    "no_batch_api",
-    "batch_not_found",
-    "quota_exhausted",
-    "bad_credentials",
-    "missing_key",
-    "unknown_model",
-)
-
 
 def pause_reason(lane: Lane, problem: BatchProblem) -> PauseReason:
     role, model = problem.model or (lane.role, lane.model)
     where = f" at [providers.{model.provider}]" if model else ""
     cause = describe(problem.code, role)
     words = f" It said: {problem.detail}" if problem.detail else ""
-    code = problem.code if problem.code in _OWN_CODES else "provider_unavailable"
+    code = problem.code if problem.blocked else "provider_unavailable"
     return PauseReason(
         code="damaged" if problem.code == "damaged_input" else code,
         message=f"The {role or 'check'}'s batches{where} cannot go on: {cause}.{words}",

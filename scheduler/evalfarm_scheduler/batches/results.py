@@ -5,7 +5,7 @@ from __future__ import annotations
 from evalfarm_core.model.jobs import PROBE, Attempt
 from evalfarm_scheduler.orders.state import Note, Tally
 
-_OUR_OWN_CODES = ("check_crashed", "damaged_input")
+_OUR_OWN_CODES = ("check_crashed", "damaged_input", "worker_error")
 
 
 def note_of(attempt: Attempt, tally: Tally, *, answered: bool, max_attempts: int) -> Note:

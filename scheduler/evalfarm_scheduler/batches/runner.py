@@ -203,7 +203,10 @@ class BatchRunner:
             submission = view.open[number].submission
             stalled = watch.failures and now - watch.failing_since >= run.stall_seconds
             if (watch.blocked or stalled) and not submission.has_results:
-                return pause_reason(view.lanes[number], submission.error or BatchProblem(code=watch.code))
+                return pause_reason(
+                    view.lanes[number],
+                    submission.error or BatchProblem(code=watch.code, blocked=watch.blocked),
+                )
         return None
 
     def _publish(self, now: float) -> None:

@@ -69,6 +69,8 @@ class BatchWork:
         self._pending: dict[int, tuple[Submission, list[int]]] = {}
         """Those whose results are not in the journal, each with its episodes."""
         self._held = bytearray(self.order.episodes)
+        self._unusable: dict[int, tuple[str, ...]] = {}
+        """By episode, as `Job.unusable`."""
         self._lane_of: dict[tuple[Role | None, int], Lane] = {}
         self._count = self._submissions.count()
         for number, held in enumerate(context.read_many(self._submissions.read, range(self._count))):
@@ -179,7 +181,8 @@ class BatchWork:
                     )
                 )
                 counted |= note.counts
-                failed = note.attempt if is_provider_failure(note) else failed
+                # A probe comes first, and only its words are sure to quote no case.
+                failed = failed or (note.attempt if is_provider_failure(note) else None)
             self._journal(notes)
         for episode in episodes:
             self._held[episode] = False
@@ -189,10 +192,12 @@ class BatchWork:
         if counted or adapted:
             lane.succeeded()
         elif submission.failure or submission.sent:
-            # One request alone may be blocked for its own sake. With a probe beside it, that will show.
-            blocked = failed is not None and failed.outcome == "blocked" and submission.sent > 1
+            # A request may be blocked for its own sake, so it takes a probe to show that the account is.
+            blocked = failed is not None and failed.outcome == "blocked" and failed.episode == PROBE
             problem = submission.failure or BatchProblem(
-                code=failed.code if failed else "batch_expired", blocked=blocked
+                code=failed.code if failed else "batch_expired",
+                blocked=blocked,
+                detail=failed.words if failed else "",
             )
             queued = sum(each.size for each in self._pending_in(lane))
             lane.failed(submission, problem, queued, self.poll_seconds(lane), now)
@@ -203,6 +208,10 @@ class BatchWork:
         max_attempts = self._context.settings.run.max_attempts
         note = note_of(attempt, self.tally, answered=submission.answered, max_attempts=max_attempts)
         self.tally.apply(note)
+        if note.last or attempt.outcome == "done":
+            self._unusable.pop(attempt.episode, None)
+        elif note.counts and attempt.outcome == "unusable":
+            self._unusable[attempt.episode] = (*self._unusable.get(attempt.episode, ()), attempt.code)
         return note
 
     def _journal(self, notes: list[Note]) -> None:
@@ -266,12 +275,12 @@ class BatchWork:
         max_tokens = (
             PROBE_MAX_TOKENS if job.episode == PROBE else lane.model.max_tokens if lane.model else None
         )
-        demand = Demand(lane.role, lane.model, step.size, max_tokens)
+        demand = Demand(lane.role, lane.model, step.most_tokens, max_tokens)
         worst_cost = self.budget.worst_cost(demand)
         self.refusal = self.refusal or self.budget.refusal(demand, worst_cost)
         if self.refusal is None:
             self._reserve(lane.role, 1, worst_cost or 0)
-            draft.jobs.append(job)
+            draft.jobs.append(job._replace(unusable=self._unusable.get(job.episode, ())))
             draft.size += step.size
             draft.worst_cost += worst_cost or 0
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import json
-import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
@@ -19,16 +18,14 @@ from evalfarm_core.protocol.submissions import Submission
 from evalfarm_core.records import Digest
 from evalfarm_core.settings.schema import Settings
 from evalfarm_worker.batches.api import BatchApi, Gone, Status, custom_id, index_of
-from evalfarm_worker.jobs.attempts import Ending, attempt_of
+from evalfarm_worker.jobs.attempts import Ending, attempt_of, unexpected
 from evalfarm_worker.jobs.probe import probe_call
 from evalfarm_worker.jobs.protocol import NO_REPLY, Work
-from evalfarm_worker.outcomes import PERHAPS_BILLED, NoResult
+from evalfarm_worker.outcomes import FREE, PERHAPS_BILLED, NoResult
 from evalfarm_worker.providers.calls import Call, Reply, Response
 from evalfarm_worker.providers.capabilities import Capabilities
 from evalfarm_worker.providers.exchange import Exchange, Receipt
 from evalfarm_worker.runtime.inputs import Inputs
-
-log = logging.getLogger(__name__)
 
 MAX_BATCH_BYTES = 48 * 2**20
 """Well under the vendors' 200 MB and 256 MB, since a worker holds a batch in memory while it sends it."""
@@ -86,6 +83,8 @@ class SubmittedJobs:
     load: Callable[[Job], Awaitable[Work]]
     store_threads: Executor
     check_threads: Executor
+    structured: bool | None = None
+    """After `collect`: whether the requests that could carry a schema, and were answered, did."""
     _learned: dict[str, Any] = field(default_factory=dict)
 
     async def requests(self, api: BatchApi) -> list[bytes]:
@@ -157,8 +156,9 @@ class SubmittedJobs:
             ending = failure
         except Exception as error:
             # One job's bug must not keep the rest of a paid batch from being collected.
-            log.error("job_failed", extra={"run": self.name.run, "error": type(error).__name__})
-            ending = NoResult("unusable", "worker_error", type(error).__name__)
+            ending = unexpected(error, self.name.run, job)
+            if receipt.bill == FREE and results.get(index):
+                receipt.bill = PERHAPS_BILLED
         attempt, body = attempt_of(job, self.submission.role, receipt, ending)
         # Unlike a live one, every attempt is stored: the scheduler learns of it in no other way.
         return Entry(attempt=attempt, body=body or Failure(kind="failure", detail=""))
@@ -174,15 +174,16 @@ class SubmittedJobs:
         # Each response is read as the first of its kind would be: all were sent before anything was learned.
         capabilities = Capabilities()
         exchange = self._exchange(call, capabilities)
-        if results.answered:
-            capabilities.accepted(call, exchange.endpoint.settings)
         try:
-            return exchange.read(response, receipt)
+            reply = exchange.read(response, receipt)
         except NoResult:
             before = exchange.endpoint.settings
-            after = capabilities.apply(call.model, before)
+            after = capabilities.apply(call, before)
             self._learned |= {name: value for name, value in after if value != getattr(before, name)}
             raise
+        if reply.structured is not None:
+            self.structured = reply.structured
+        return reply
 
     def _exchange(self, call: Call, capabilities: Capabilities | None = None) -> Exchange:
         return Exchange(call, self.submission.role or "judge", self.settings, capabilities)

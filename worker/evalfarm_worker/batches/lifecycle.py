@@ -35,6 +35,7 @@ from evalfarm_worker.providers.http import Http
 from evalfarm_worker.providers.provider import HttpProvider
 from evalfarm_worker.providers.registry import provider_for
 from evalfarm_worker.runtime.inputs import Inputs
+from evalfarm_worker.runtime.request_styles import RequestStyle, style_ref
 
 T = TypeVar("T")
 
@@ -83,6 +84,7 @@ class _Advance:
 
     def __init__(self, worker: Submitter, name: OrderName, number: int, settings: Settings) -> None:
         self._worker, self._name, self._number, self._settings = worker, name, number, settings
+        self._store = Store(worker.backend, name.project)
         self._submissions = Submissions(worker.backend, name)
 
     @property
@@ -93,6 +95,10 @@ class _Advance:
     def _model(self) -> Model | None:
         role = self._submission.role
         return self._order.model(role, self._submission.episode) if role else None
+
+    @property
+    def _style_ref(self) -> str:
+        return style_ref(self._name.run, self._submission.role or "judge")
 
     async def run(self) -> None:
         await self._read()
@@ -139,6 +145,7 @@ class _Advance:
     async def _create(self) -> bool:
         """False if no job turned out to need a call."""
         async with self._worker.transfers:
+            await self._keep_to_style()
             api = self._api()
             if not (requests := await (await self._load_jobs()).requests(api)):
                 return False
@@ -153,6 +160,14 @@ class _Advance:
             else:
                 await self._submitted(batch)
         return True
+
+    async def _keep_to_style(self) -> None:
+        """As live calls do, ask a role with or without a schema throughout the run."""
+        held = await self._in_thread(partial(self._store.read_ref, self._style_ref, RequestStyle))
+        if held:
+            await self._update(
+                adapted=self._submission.adapted | {"structured_output": held.value.structured}
+            )
 
     async def _begin_creating(self, api: BatchApi, upload: str, sent: int) -> None:
         start_by = self._worker.wall_clock() + _START_SECONDS
@@ -176,7 +191,7 @@ class _Advance:
                 state="collected", **await (await self._load_jobs()).collect(self._api(), refusal)
             )
             return
-        if failure.outcome == "impossible":
+        if failure.code in ("request_too_large", "request_refused", "request_filtered"):
             # The provider's words about a request that it refuses may quote a sealed case.
             failure.code, failure.detail = (
                 "batch_too_large" if failure.code == "request_too_large" else "batch_failed",
@@ -224,7 +239,11 @@ class _Advance:
 
     async def _collect(self, status: Status | None) -> None:
         async with self._worker.transfers:
-            fields = await (await self._load_jobs()).collect(self._api() if status else None, status)
+            jobs = await self._load_jobs()
+            fields = await jobs.collect(self._api() if status else None, status)
+        if jobs.structured is not None:
+            style = RequestStyle(structured=jobs.structured)
+            await self._in_thread(partial(self._store.swap_ref, self._style_ref, None, style))
         await self._update(state="collected", failure=status.problem if status else None, **fields)
 
     async def _close(self) -> None:
@@ -232,7 +251,7 @@ class _Advance:
             if self._model:
                 await self._api().delete(self._submission)
         except NoResult as failure:
-            if failure.outcome not in ("blocked", "impossible") or failure.code == "missing_key":
+            if failure.code not in ("bad_credentials", "account_blocked", "request_refused"):
                 raise
             # A key may be allowed to write and not to delete. The provider's own expiry then applies.
             log.warning("batch_not_deleted", extra={"run": self._name.run, "code": failure.code})
@@ -269,8 +288,7 @@ class _Advance:
 
     async def _control(self) -> RunControl | None:
         """None once the run has ended."""
-        store = Store(self._worker.backend, self._name.project)
-        held = await self._in_thread(partial(store.read_ref, run_ref(self._name.run), RunControl))
+        held = await self._in_thread(partial(self._store.read_ref, run_ref(self._name.run), RunControl))
         return held.value if held and held.value.status in ("running", "paused") else None
 
     async def _update(self, **fields: Any) -> None:

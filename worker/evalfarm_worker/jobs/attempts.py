@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import logging
+
 from evalfarm_core.model.jobs import PROBE, Attempt, Job, Outcome, Step
 from evalfarm_core.model.results import Body, Failure
 from evalfarm_core.model.roles import Role
 from evalfarm_worker.jobs.protocol import Result
 from evalfarm_worker.outcomes import NoResult
 from evalfarm_worker.providers.client import Receipt
+
+log = logging.getLogger(__name__)
 
 Ending = Result | NoResult | None
 """None stands for a probe that was answered."""
@@ -46,3 +50,13 @@ def attempt_of(job: Job, role: Role | None, receipt: Receipt, ending: Ending) ->
         next=following,
     )
     return attempt, body
+
+
+def unexpected(error: Exception, run: str, job: Job) -> NoResult:
+    """An exception's message may quote a case or a key, so only its type and place are kept."""
+    place, trace = "", error.__traceback__
+    while trace:
+        place, trace = f"{trace.tb_frame.f_globals.get('__name__')}:{trace.tb_lineno}", trace.tb_next
+    kind = type(error).__name__
+    log.error("job_failed", extra={"run": run, "episode": job.episode, "error": kind, "at": place})
+    return NoResult("fault", "worker_error", f"{kind} at {place}.")

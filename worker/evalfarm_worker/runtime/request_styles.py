@@ -29,6 +29,10 @@ class RequestStyle(Stored):
     """None, for a run that has not decided, is never stored."""
 
 
+def style_ref(run: str, role: Role) -> str:
+    return f"styles/{run}/{role}"
+
+
 class RequestStyles:
     """Belongs to one event loop. It uses the store twice for each run and role, however many jobs ask."""
 
@@ -42,7 +46,7 @@ class RequestStyles:
         """Sends the call in the run's style. Raises `NoResult` if another call has just decided otherwise."""
         if call.request.shape is None:
             return await send(call)
-        store, name = Store(self._backend, order.project), f"styles/{order.run}/{role}"
+        store, name = Store(self._backend, order.project), style_ref(order.run, role)
         found, decided = (order.project, name, "found"), (order.project, name, "decided")
 
         def read() -> RequestStyle:

@@ -122,7 +122,7 @@ class Lookup:
                 self._match(self._wanted.pop(found.reply)[0], own, chain, donor.at)
 
     def _match(self, episode: int, execution: ResultRef, chain: Chain, at: datetime) -> None:
-        usage = {role: each for role, each in chain.usage.items() if role != "judge"}
+        usage: dict[Role, Usage] = {role: each for role, each in chain.usage.items() if role != "judge"}
         judgment = None
         if execution in self._judgments:
             judgment, usage["judge"] = self._judgments.pop(execution)
