@@ -448,3 +448,10 @@ def test_prose_above_the_levels_is_a_topic_only_where_it_names_the_known_one():
 def test_a_map_with_no_rows_is_malformed(header):
     (found,) = findings(*DIAGNOSED, tutor(f"{header}\n\n{ASK}"))
     assert (found.rule, found.severity, found.message) == ("map-format", "violation", "The map has no rows.")
+
+
+def test_what_follows_a_question_is_measured_in_scripts_without_spaces():
+    assert fired(*MAPPED, ANSWER, tutor("哪个更大？想一想。")) == {"~ends-on-question"}
+    assert fired(*MAPPED, ANSWER, tutor("哪个更大？先把两个分数通分再比较分子就知道了。")) == {
+        "ends-on-question"
+    }

@@ -15,6 +15,10 @@ from evalfarm_tutoring.transcripts.states import differences
 
 _MOST_DETAILS = 10
 _LEAD_IN = 60
+# Chinese and Japanese average about two characters to a word, and Thai, Lao, Khmer and Burmese about five.
+_UNSPACED_WORD = re.compile(
+    r"[\u3040-\u30ff\u3400-\u9fff]{1,2}|[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]{1,5}"
+)
 _CLOSING = re.compile(r"(?:[\s\"'”’»›“)\]}>）」』*_~.\u200b]|</\w{1,9}>|-{3,}+)*+")
 
 
@@ -68,7 +72,7 @@ def _ends_on_question(session: Session, profile: Profile) -> Objections:
         if _CLOSING.fullmatch(tail):
             continue
         line, *rest = tail.splitlines()
-        words = sum(any(map(str.isalnum, word)) for word in line.split())
+        words = sum(any(map(str.isalnum, word)) for word in _UNSPACED_WORD.sub(" w ", line).split())
         brief = words <= profile.limits.trailing_words and _CLOSING.fullmatch("".join(rest)) is not None
         yield Objection(reply.index, tail, "The message goes on after its last question.", lesser=brief)
 
