@@ -52,6 +52,11 @@ def test_a_plain_sheet_needs_no_ids_families_or_splits(file):
             "ANSWER\t question \tTopic\tRemarks\t\n4\tHalve 8, José.\thalves\teasy\t\n"
             "6\tDouble 3.\tdoubles\n".encode("utf-16"),
         ),
+        (
+            "q.md",
+            "| Question | Answer | Topic | Remarks | Remarks |\n|---|--:|:---|---|---|\n"
+            "| Halve 8, José. | 4 | halves | easy | |\n| Double 3. | 6 | doubles | | |\n",
+        ),
         ("q.jsonl", json_lines(*RECORDS)),
         ("q.json", json.dumps({"questions": RECORDS})),
     ],
@@ -72,7 +77,7 @@ def test_a_workbook_and_a_data_frames_records_give_them_too(file, tmp_path):
 @pytest.mark.parametrize(
     ("text", "columns", "message"),
     [
-        ("Item,Key\nWhy?,So.\n", {}, 'It has "Item", "Key". Say which holds them with --column input=NAME'),
+        ("Item,Key\nWhy?,So.\n", {}, 'It has "Item", "Key". Say which with --column input=NAME'),
         ("Item,Answer\nWhy?,So.\n", {}, 'It has "Item", "Answer". Say which'),
         ("Prompt,Question,Answer\na,b,c\n", {}, 'the input may be in "Prompt" or "Question". Say which'),
         ("Question,Answer,Expected\na,b,c\n", {}, "--column reference=NAME"),
@@ -81,6 +86,8 @@ def test_a_workbook_and_a_data_frames_records_give_them_too(file, tmp_path):
         (CLEAN, {"refrence": "Answer"}, 'Did you mean "reference"'),
         (CLEAN, {"reference": ""}, "line 2: has nothing to be judged by. Add --rubric FILE"),
         ("Question,Answer\n", {}, "has no rows"),
+        ("Question,Answer\n,4\n", {}, 'the column "Question" is empty'),
+        ("Question,Answer,Question\na,b,c\n", {}, '"Question" is there twice'),
         ("Question,Answer,Split\na,b,Holdout\n", {}, "Every row is marked holdout"),
         ("Question,Answer,Split\na,b,holdout\na,b,train\n", {}, "line 3: split: the same task"),
     ],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
@@ -10,6 +11,7 @@ from evalfarm_core.io.validation_errors import label
 from evalfarm_packs.formats.rows import ErrorCell, Reading, Row, name_key
 
 HEADER_WITHIN = 50
+_RULE = re.compile(r":?-{2,}:?")  # Under the header of a Markdown table.
 
 Line = tuple[str, Sequence[str]]
 """A place, and the cells there."""
@@ -53,7 +55,8 @@ def grid_rows(lines: Iterator[Line], reading: Reading) -> Iterator[Row]:
         repeated = len(values) == len(keys) > 1 and all(
             name_key(text[:100]) == keys[name] for name, text in values.items()
         )
-        if values and not repeated:
+        ruled = len(values) == len(keys) > 1 and all(map(_RULE.fullmatch, values.values()))
+        if values and not repeated and not ruled:
             yield Row(place, values, named)
 
 
@@ -88,6 +91,14 @@ def _column_names(place: str, header: Sequence[str], reading: Reading) -> list[s
     names = [reading.columns.get(name_key(cell), _trimmed(cell)) for cell in header]
     if reading.keep_spelling:
         names = [_trimmed(cell) for cell in header]
+    if reading.columns:
+        # Two columns of notes may share a name. Only one that is looked for would be in doubt.
+        names = [
+            f"{name}, column {at + 1}"
+            if name and name in names[:at] and name_key(name) not in reading.columns
+            else name
+            for at, name in enumerate(names)
+        ]
     others = [label(name) for name in names if name not in reading.columns.values()]
     faults = [
         f'the column "{label(name)}" is there twice. Keep one.'

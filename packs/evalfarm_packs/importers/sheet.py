@@ -98,8 +98,8 @@ def _no_question(names: Sequence[str], chosen: Chosen) -> str:
     if wanted := chosen.get("input") or chosen.get("messages"):
         return f'has no column "{label(wanted[0])}".{has} Correct --column.'
     return (
-        f"no column is named as one of questions usually is.{has} "
-        'Say which holds them with --column input=NAME, or put a header "question" above them.'
+        f"it is not clear which column holds the questions.{has} "
+        'Say which with --column input=NAME, or put the header "question" above them.'
     )
 
 
@@ -135,6 +135,8 @@ class _Reader:
         """Only now, since an object in JSON may leave out a field that others have."""
         if not self._names:
             self._problems.stop(self._name, "has no rows. Put a question in each row below the header.")
+        if not self._questions and (empty := self._columns.get("input") or self._columns.get("messages")):
+            raise BadInput(f"{self._name}: the column {listed(empty)} is empty. Put a question in each row.")
         if not self._questions:
             raise BadInput(f"{self._name}: {_no_question(list(self._names), self._options.columns)}")
         for column, names in self._options.columns.items():
@@ -149,11 +151,6 @@ class _Reader:
         for first in rows:
             everything = chain([first], rows)
             if first.from_table:
-                matched = self._match(first.header)
-                if not any(
-                    name in first.header for name in (*matched.get("input", ()), *matched.get("messages", ()))
-                ):
-                    return
                 yield from sheet_cases(self._as_a_packs_rows(everything), self._problems)
             else:
                 yield from filter(None, map(self._as_a_packs_object, everything))
@@ -200,7 +197,7 @@ class _Reader:
             # A row that adds a criterion to the case above may repeat its question or leave it blank.
             continues = (
                 (criteria or _OF_A_CRITERION & fields.keys())
-                and (above or "id" in fields)
+                and (above or question)
                 and question in (None, above)
             )
             above = question or above
