@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from evalfarm_core.model.roles import ROLES, SIMULATED_PREFIX, Role
 
-Api = Literal["openai", "anthropic"]
+Api = Literal["openai", "openai-responses", "anthropic"]
 
 MODELS: dict[Role, str] = {role: SIMULATED_PREFIX + role for role in ROLES}
 """A suffix, as in `evalfarm-simulated-judge-2`, names another model that plays the same role."""
@@ -35,10 +35,19 @@ class Call:
     messages: tuple[tuple[str, str], ...]
     """The conversation, as (role, text)."""
     max_tokens: int | None
+    tools: tuple[str, ...] = ()
+    """The names of those on offer."""
+    tool_results: tuple[tuple[str, str, str], ...] = ()
+    """The name, arguments and result of each call since the user last spoke."""
+    images: tuple[bytes, ...] = ()
+    tool_text: str = ""
+    """The tools' declarations, and all calls and results."""
+    marked: str | None = None
+    """The text up to the request's last cache mark."""
 
     @property
     def text(self) -> str:
-        """All that the model is shown."""
+        """The instructions and all that was said."""
         return "\n".join([self.instructions, *(text for _, text in self.messages)])
 
 
@@ -53,7 +62,7 @@ class Reply:
     content: str | None = None
     """The model's text or, with an error status, the error's message."""
     finish_reason: str | None = None
-    """OpenAI's `stop`, `length` and `content_filter` are translated for Anthropic. Others go as they are."""
+    """OpenAI's `stop`, `length` and `content_filter` are translated for the other APIs."""
     model: str | None = None
     code: str | None = None
     body: Any = None
@@ -63,6 +72,8 @@ class Reply:
     until: threading.Event | None = None
     """The reply is held back until this is set, while other calls are served."""
     dropped: bool = False
+    tool_calls: Sequence[tuple[str, dict[str, Any]]] = ()
+    """The name and arguments of each tool that the model calls."""
 
     @classmethod
     def text(cls, text: str, finish_reason: str | None = None, model: str | None = None) -> Reply:

@@ -9,7 +9,16 @@ from typing import Any, Literal
 
 Outcome = Literal["answered", "throttled", "failed"]
 UNKNOWN_ROLE = "unknown"
-_COLUMNS = ("answered", "throttled", "failed", "charged_tokens", "input_tokens", "output_tokens")
+_COLUMNS = (
+    "answered",
+    "throttled",
+    "failed",
+    "charged_tokens",
+    "input_tokens",
+    "output_tokens",
+    "cached_tokens",
+    "cache_write_tokens",
+)
 
 
 class Books:
@@ -57,6 +66,14 @@ class Books:
     @property
     def output_tokens(self) -> Counter[str]:
         return self._column("output_tokens")
+
+    @property
+    def cached_tokens(self) -> Counter[str]:
+        return self._column("cached_tokens")
+
+    @property
+    def cache_write_tokens(self) -> Counter[str]:
+        return self._column("cache_write_tokens")
 
     def snapshot(self) -> dict[str, Any]:
         """Everything at one instant, as `GET /books` gives it."""

@@ -7,18 +7,22 @@ import json
 import math
 import random
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from evalfarm_simulator.batches.routes import BatchRoutes
 from evalfarm_simulator.behaviour import Behaviour, Call, Reply
 from evalfarm_simulator.books import UNKNOWN_ROLE, Books, Outcome
-from evalfarm_simulator.dialects import DIALECTS, Completion, Dialect, Refusal, duration, read_call
+from evalfarm_simulator.caching import Prefix, PromptCache
+from evalfarm_simulator.conversation import Refusal
+from evalfarm_simulator.dialects import DIALECTS, Completion, Dialect, dialect_at, duration, read_call
 from evalfarm_simulator.limits import Limits
 from evalfarm_simulator.roles import play
+from evalfarm_simulator.support import act
 from evalfarm_simulator.wire import Request, Response
 
 CHARACTERS_A_TOKEN = 4
+TOKENS_AN_IMAGE = 800
 _LATENCY_SPREAD = 0.5
 _UNCHANGED = Reply()
 
@@ -33,6 +37,7 @@ class SimulatedProvider:
         self._in_batch = False
         self._clock = clock
         self._limits = Limits()
+        self._cache = PromptCache()
         self._numbers = itertools.count(1)
         self._seed = behaviour.seed
         self._chance = random.Random(self._seed)
@@ -42,7 +47,7 @@ class SimulatedProvider:
             return Response(200, _encode(self.books.snapshot()))
         if not self._in_batch and (response := self.batches.serve(request)):
             return response
-        dialect = DIALECTS.get(request.path)
+        dialect = dialect_at(request.path)
         if dialect is None or request.method != "POST":
             message = f"Nothing is served here but POST {' and POST '.join(DIALECTS)}."
             return Response(404, _encode({"error": {"message": message, "code": "unknown_url"}}))
@@ -107,32 +112,40 @@ class SimulatedProvider:
     def _answer(
         self, dialect: Dialect, call: Call, reply: Reply, request_id: str
     ) -> tuple[Reply, dict[str, int]]:
-        input_tokens = _tokens_in(call.text)
-        charge = dialect.charge(input_tokens, call.max_tokens)
+        input_tokens = _tokens_in(call.tool_text + call.text) + TOKENS_AN_IMAGE * len(call.images)
+        prefix, now = _prefix_of(dialect, call), self._clock()
+        cached, written = self._cache.look_up(call.model, prefix, now)
+        charge = dialect.charge(input_tokens, cached, call.max_tokens)
         headers, throttled = ({}, None) if self._in_batch else self._admit(dialect, call.model, charge)
         if throttled:
             return Reply(status=429, code="rate_limit_exceeded", content=throttled, headers=headers), {}
         if self._chance.random() < self.behaviour.error_rate:
             error = Reply.error(500, message="The server had an error while processing your request.")
             return self._chance.choice((error, Reply.drop())), {}
-        text, finish_reason = (reply.content, "stop") if reply.content is not None else self._write(call)
+        text, calls, finish_reason = self._write(call, reply)
+        delay = self._latency() if reply.delay is None else reply.delay
+        self._cache.keep(call.model, prefix, now, 0 if self._in_batch else delay)
         completion = Completion(
             reply.model or call.model,
             text,
             reply.finish_reason or finish_reason,
             input_tokens,
-            _tokens_in(text),
+            _tokens_in(text + (json.dumps(calls) if calls else "")),
+            cached,
+            written,
+            [(f"call_sim{request_id[-6:]}_{number}", *each) for number, each in enumerate(calls)],
         )
         answer = Reply(
             body=dialect.answer(completion, request_id),
             headers={**headers, **reply.headers},
-            delay=self._latency() if reply.delay is None else reply.delay,
+            delay=delay,
             until=reply.until,
         )
         return answer, {
             "charged_tokens": charge,
             "input_tokens": input_tokens,
             "output_tokens": completion.output_tokens,
+            **completion.cache_details,
         }
 
     def _admit(self, dialect: Dialect, model: str, charge: int) -> tuple[dict[str, str], str | None]:
@@ -152,15 +165,25 @@ class SimulatedProvider:
         )
         return headers, f"Rate limit reached for {model}{detail if announced else ''}."
 
-    def _write(self, call: Call) -> tuple[str, str]:
-        text = play(call, self.behaviour, self._chance)
+    def _write(self, call: Call, reply: Reply) -> tuple[str, Sequence[tuple[str, dict[str, Any]]], str]:
+        """The text, the tool calls and the finish reason."""
+        if reply.content is not None or reply.tool_calls:
+            return reply.content or "", reply.tool_calls, "tool_calls" if reply.tool_calls else "stop"
+        text, calls = act(call) if call.tools else (play(call, self.behaviour, self._chance), [])
         if call.max_tokens and _tokens_in(text) > call.max_tokens:
-            return text[: call.max_tokens * CHARACTERS_A_TOKEN], "length"
-        return text, "stop"
+            return text[: call.max_tokens * CHARACTERS_A_TOKEN], [], "length"
+        return text, calls, "tool_calls" if calls else "stop"
 
     def _latency(self) -> float:
         mean = self.behaviour.latency
         return mean and mean * self._chance.lognormvariate(-(_LATENCY_SPREAD**2) / 2, _LATENCY_SPREAD)
+
+
+def _prefix_of(dialect: Dialect, call: Call) -> Prefix:
+    unmarked = f"{call.tools}{call.instructions}" if dialect.caches_unmarked(call.body) else ""
+    text = unmarked if call.marked is None else call.marked
+    tokens = _tokens_in(call.instructions if unmarked and call.marked is None else text)
+    return Prefix(text, tokens, call.marked is not None)
 
 
 def _outcome_of(reply: Reply) -> Outcome:

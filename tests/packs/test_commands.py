@@ -140,7 +140,7 @@ def test_the_starter_settings_are_valid_with_every_comment_taken_up(cli, tmp_pat
         line[2:] if line.startswith("# [") or (line[:2] == "# " and " = " in line) else line
         for line in text.split("\n")
     ]
-    assert Settings.model_validate(tomllib.loads("\n".join(lines))).judge.cost(1e6, 0) == 1
+    assert Settings.model_validate(tomllib.loads("\n".join(lines))).judge.input_price_per_million == 1
 
 
 def test_init_never_overwrites_and_keeps_the_state_out_of_git(cli, file):

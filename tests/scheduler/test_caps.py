@@ -72,14 +72,16 @@ def test_a_clean_pause_wastes_none_of_the_cap():
     assert (run.calls, run.unsure_calls) == (120, 0)
 
 
-def test_a_cost_cap_halts_when_a_price_goes_from_the_settings():
+def test_a_cost_cap_keeps_the_frozen_prices_when_they_go_from_the_settings():
     farm = VirtualFarm(make_settings({"requests_per_minute": 600}, PRICED))
-    run = farm.submit(200, max_cost=100)
+    whole = farm.submit(200)
+    farm.finish(whole)
+    cap = sum(spend.cost for spend in whole.progress.spend.values()) / 2
+    run = farm.submit(200, max_cost=cap)
     farm.advance(4)
     farm.settings = make_settings(role={"max_tokens": 200})
-    halt = farm.halted(run, seconds=5)
-    assert halt.code == "max_cost"
-    assert "input_price_per_million" in halt.message
+    assert farm.halted(run, seconds=60).code == "max_cost"
+    assert 0.9 * cap < sum(spend.cost for spend in run.progress.spend.values()) <= cap
 
 
 def test_an_unknown_price_is_unknown_before_any_call():

@@ -26,6 +26,11 @@ REQUEST = Request("Be kind.", (Line("user", "One"), Line("assistant", "Two"), Li
 # For each API, a response with that text, from the model "served", that read 11 tokens and wrote 7.
 ANSWERS = {
     "openai": completion,
+    "openai-responses": lambda text: {
+        "model": "served",
+        "output": [{"type": "message", "content": [{"type": "output_text", "text": text}]}],
+        "usage": {"input_tokens": 11, "output_tokens": 7},
+    },
     "anthropic": lambda text: {
         "model": "served",
         "content": [{"type": "text", "text": text}],

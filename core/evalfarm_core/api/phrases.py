@@ -115,9 +115,12 @@ def missing_episode(episode: MissingEpisode) -> str:
 
 def spending(usage: Usage) -> str:
     cost = "cost unknown" if usage.cost is None else f"cost {money(usage.cost)}"
-    return (
-        f"{count(usage.calls, 'call')}, {usage.input_tokens:,} tokens in, {usage.output_tokens:,} out, {cost}"
+    if any(prices.listed for spend in usage.by_role.values() for prices in spend.prices.values()):
+        cost += " at list prices" * (usage.cost is not None)
+    read = f"{usage.input_tokens:,} tokens in" + f" ({usage.cached_tokens:,} cached)" * bool(
+        usage.cached_tokens
     )
+    return f"{count(usage.calls, 'call')}, {read}, {usage.output_tokens:,} out, {cost}"
 
 
 def money(amount: float) -> str:

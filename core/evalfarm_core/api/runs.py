@@ -195,11 +195,26 @@ class CalibrationDocument(Incomplete):
     worst_disagreements: list[Disagreement]
 
 
+class Prices(Nested):
+    """For a million tokens."""
+
+    input: float
+    output: float
+    cached_input: float | None = None
+    cache_write: float | None = None
+    listed: bool = False
+    """They are the vendor's list prices, in US dollars, and not from the settings."""
+
+
 class Spend(Nested):
     calls: int = 0
     """Calls that a provider answered, and so billed."""
     input_tokens: int = 0
     output_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    prices: dict[str, Prices] = {}
+    """Those that were used, by the model's name."""
     cost: float | None = 0
     """Null if a price is unknown."""
     unsure_calls: int = 0
@@ -259,6 +274,8 @@ class Usage(Document):
     by_role: dict[Role, Spend]
     reused: int = 0
     """Episodes whose replies came from earlier runs."""
+    cached_tokens: int = 0
+    """The part of `input_tokens` that was read from a provider's cache."""
 
 
 class PoolUse(Nested):

@@ -24,15 +24,24 @@ class Traits(Record):
     token_limit_counts: Literal["input", "uncached", "larger", "sum"] = "input"
     """What a call counts against tokens a minute: its input, the input that was not read from a cache, the
     larger of its input and its cap, or their sum."""
+    cache_marks: str | None = None
+    """A pattern for the names of the models that cache a marked prefix, and charge extra to write it."""
     address_key: Literal["base_url", "function"] = "base_url"
     """The setting that says where calls go."""
     batch_api: Literal["openai", "anthropic"] | None = None
     """Whose batch API takes its requests, if any does."""
 
 
+# GPT-5.6 and later. Earlier models cache by themselves, at no extra price, and refuse a mark.
+_OPENAI = Traits(
+    batch_api="openai", token_limit_counts="larger", cache_marks=r"\bgpt-(5\.([6-9]|\d\d)|[6-9])\b"
+)
 BUILT_IN: dict[str, Traits] = {
-    "openai": Traits(batch_api="openai", token_limit_counts="larger"),
-    "anthropic": Traits(batch_api="anthropic", default_max_tokens=4096, token_limit_counts="uncached"),
+    "openai": _OPENAI,
+    "openai-responses": _OPENAI,
+    "anthropic": Traits(
+        batch_api="anthropic", default_max_tokens=4096, token_limit_counts="uncached", cache_marks="."
+    ),
     "http": Traits(application=True),
     "python": Traits(application=True, address_key="function"),
 }

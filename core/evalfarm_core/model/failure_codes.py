@@ -20,6 +20,7 @@ CAUSES = {
     "request_refused": "the provider refused the request",
     "request_filtered": "the provider's content filter rejected the request",
     "request_adapted": "the server refused the form of the request; the next try uses another",
+    "cache_warming": "it waited for another call to cache the instructions",
     "reply_too_large": "the response was larger than 8 MiB; set max_tokens under [{role}]",
     "quota_exhausted": "the provider says that quota or credit is used up; add some",
     "account_blocked": "the provider refuses this account; see its message",

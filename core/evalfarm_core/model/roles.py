@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, Literal, get_args
 
 from evalfarm_core.model.apis import BUILT_IN, Traits
+from evalfarm_core.model.usage import Prices
 from evalfarm_core.records import Record
 
 Role = Literal["actor", "judge", "learner", "maintainer", "proposer"]
@@ -17,7 +19,7 @@ SIMULATED_PREFIX = "evalfarm-simulated-"
 
 
 class Model(Record):
-    """Whom a role calls and how it samples. Keys, limits, prices and timeouts are read afresh instead."""
+    """Whom a role calls and how it samples. Keys, limits and timeouts are read afresh instead."""
 
     provider: str
     api: str
@@ -39,6 +41,8 @@ class Model(Record):
     """What the settings call the code of an application."""
     batch: bool = False
     """It is called through the provider's batch API, at that API's prices."""
+    prices: Prices | None = None
+    """As they were when the run began. Prices in the settings for the same model take their place."""
     traits: Traits | None = None
     """Stored only where they differ from those of the built-in API of that name."""
 
@@ -49,6 +53,11 @@ class Model(Record):
     @property
     def is_application(self) -> bool:
         return self.api_traits.application
+
+    @property
+    def takes_cache_marks(self) -> bool:
+        pattern = self.api_traits.cache_marks
+        return bool(pattern and re.search(pattern, self.name))
 
     def limit_tokens(self, input_tokens: float, max_tokens: int | None, cached_tokens: float = 0) -> float:
         """What a call counts against the provider's limit on tokens a minute."""

@@ -9,6 +9,7 @@ from pydantic import ConfigDict
 
 from evalfarm_core.model.jobs import Attempt
 from evalfarm_core.model.roles import Model, Role
+from evalfarm_core.model.usage import Prices
 from evalfarm_core.records import Digest, Record, Stored
 
 
@@ -17,6 +18,10 @@ class Spend(Record):
     """Calls that a provider answered, and so billed."""
     input_tokens: int = 0
     output_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    prices: dict[str, Prices] = {}
+    """Those that `cost` was last computed with, by the model's name."""
     cost: float | None = 0
     """None if a price is unknown."""
     unsure_calls: int = 0
@@ -32,6 +37,9 @@ def total(spends: Iterable[Spend]) -> Spend:
         calls=sum(spend.calls for spend in spends),
         input_tokens=sum(spend.input_tokens for spend in spends),
         output_tokens=sum(spend.output_tokens for spend in spends),
+        cached_tokens=sum(spend.cached_tokens for spend in spends),
+        cache_write_tokens=sum(spend.cache_write_tokens for spend in spends),
+        prices={name: prices for spend in spends for name, prices in spend.prices.items()},
         cost=sum(costs) if len(costs) == len(spends) else None,
         unsure_calls=sum(spend.unsure_calls for spend in spends),
         unsure_cost=sum(spend.unsure_cost for spend in spends),

@@ -1,8 +1,8 @@
-"""Finds a model's prices in the settings."""
+"""Finds a model's prices: those in the settings, and otherwise those that the run froze."""
 
 from __future__ import annotations
 
-from evalfarm_core.model.roles import ROLES, Model, Role
+from evalfarm_core.model.roles import Model, Role
 from evalfarm_core.model.usage import Prices
 from evalfarm_core.settings.schema import Settings
 
@@ -18,9 +18,7 @@ def prices_of(model: Model, role: Role, settings: Settings) -> Prices | None:
 
 
 def _live_prices(model: Model, role: Role, settings: Settings) -> Prices | None:
-    for section in filter(None, map(settings.section, (role, *ROLES))):
-        if (section.provider, section.model or "application") != (model.provider, model.name):
-            continue
-        if section.input_price_per_million is not None and section.output_price_per_million is not None:
-            return Prices(input=section.input_price_per_million, output=section.output_price_per_million)
-    return None
+    for section in settings.sections_of(model, role):
+        if prices := section.prices(model.prices, cache_marks=settings.marks_cache(model)):
+            return prices
+    return model.prices

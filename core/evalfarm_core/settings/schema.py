@@ -22,10 +22,12 @@ from evalfarm_core.errors import BadInput, did_you_mean
 from evalfarm_core.model.apis import BUILT_IN, Traits, is_azure, traits_of
 from evalfarm_core.model.goals import DEFAULT_MARGIN
 from evalfarm_core.model.roles import ROLES, Model, Role
+from evalfarm_core.model.usage import Prices
 from evalfarm_core.prompts.templates import prompt_for
 from evalfarm_core.records import Record
 from evalfarm_core.settings.broker_tls import verifying
 from evalfarm_core.settings.guidance import read_guidance
+from evalfarm_core.settings.list_prices import list_prices
 
 Policy = Literal["strict", "large-pack", "sequential"]
 Positive = Annotated[float, Field(gt=0)]
@@ -34,6 +36,8 @@ Price = Annotated[float, Field(ge=0, le=10**12)]
 MAX_REPEATS = 1000
 PLACEHOLDER_MODEL = "your-model-name"
 _SET_BY_THE_FARM = {"model", "messages", "system", "stream", "n", "max_tokens", "max_completion_tokens"}
+# What both vendors charge to write a cache entry, against the price of input.
+_CACHE_WRITE_FACTOR = 1.25
 _FRAMING_HEADERS = {"content-length", "content-type", "transfer-encoding"}
 # Error messages quote the variable's name, so a pasted key must not pass for one. Real names have no run
 # of 30 mixed letters and digits.
@@ -188,12 +192,25 @@ class RoleSettings(_Section):
             raise ValueError(f'"{taken[0]}" is set by evalfarm; remove it from the options')
         return options
 
-    def cost(self, input_tokens: float, output_tokens: float) -> float | None:
-        """None while a price is unknown."""
-        if self.input_price_per_million is None or self.output_price_per_million is None:
+    def prices(self, known: Prices | None, *, cache_marks: bool) -> Prices | None:
+        """This section's prices, with any that it leaves out taken from `known`."""
+        reading, writing = self.input_price_per_million, self.output_price_per_million
+        cached, stored = self.cached_input_price_per_million, self.cache_write_price_per_million
+        listed = bool(known and known.listed and None in (reading, writing))
+        if known:
+            reading = known.input if reading is None else reading
+            writing = known.output if writing is None else writing
+            # A discount, or another currency, applies to cached input as it does to the rest.
+            scale = reading / known.input if known.input else 1
+            cached = (
+                known.cached_input * scale if cached is None and known.cached_input is not None else cached
+            )
+            stored = known.cache_write * scale if stored is None and known.cache_write is not None else stored
+        if reading is None or writing is None:
             return None
-        spent = input_tokens * self.input_price_per_million + output_tokens * self.output_price_per_million
-        return spent / 1e6
+        if stored is None and cache_marks:
+            stored = reading * _CACHE_WRITE_FACTOR
+        return Prices(input=reading, output=writing, cached_input=cached, cache_write=stored, listed=listed)
 
 
 class JudgeSettings(RoleSettings):
@@ -286,11 +303,18 @@ class Settings(_Section):
         for name, section in self.models.items():
             yield f"models.{name}", "actor", section
 
+    def sections_of(self, model: Model, role: Role) -> Iterator[RoleSettings]:
+        """The sections that describe a run's frozen model today. The role's own comes first."""
+        for each in (self.section(role), *self.models.values(), *map(self.section, ROLES)):
+            if each and each.provider == model.provider and each.model_name == model.name:
+                yield each
+
     def section_of(self, model: Model, role: Role) -> RoleSettings | None:
-        """The section that describes a run's frozen model today, if any. The role's own comes first."""
-        sections = (self.section(role), *self.models.values(), *map(self.section, ROLES))
-        wanted = model.provider, model.name
-        return next((each for each in sections if each and (each.provider, each.model_name) == wanted), None)
+        return next(self.sections_of(model, role), None)
+
+    def marks_cache(self, model: Model) -> bool:
+        provider = self.providers.get(model.provider)
+        return model.takes_cache_marks or bool(provider and provider.prompt_cache)
 
     def section(self, role: Role) -> RoleSettings | None:
         section: RoleSettings | None = getattr(self, role)
@@ -329,7 +353,7 @@ class Settings(_Section):
         traits = provider.traits
         file = section.guidance_file if isinstance(section, JudgeSettings) else None
         guidance = read_guidance(self.folder, file) if file else ""
-        return Model(
+        model = Model(
             provider=section.provider,
             api=provider.api,
             base_url=provider.address,
@@ -344,6 +368,9 @@ class Settings(_Section):
             version=provider.version,
             traits=None if traits == BUILT_IN.get(provider.api) else traits,
         )
+        listed = None if traits.application else list_prices(provider.base_url, model.name)
+        prices = section.prices(listed, cache_marks=self.marks_cache(model))
+        return model.model_copy(update={"prices": prices})
 
     def pool_of(self, model: Model) -> str:
         """The name of the set of limits that calls to this model count against."""

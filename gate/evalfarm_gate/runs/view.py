@@ -158,6 +158,7 @@ def _usage(run: Run, progress: Progress | None) -> Usage:
         cost=whole.cost if roles else None,
         by_role=roles,
         reused=reused.replies if (reused := reused_by(run)) else 0,
+        cached_tokens=whole.cached_tokens,
     )
 
 

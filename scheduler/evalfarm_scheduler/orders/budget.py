@@ -149,7 +149,8 @@ class Budget:
 
     def _paid(self, account: Account) -> Spend:
         usage, prices = self._tally.paid.get(account, Usage()), self._prices(account)
-        return Spend(**usage._asdict(), cost=prices.cost(usage) if prices else None)
+        used = {self._models[account].name: prices} if prices else {}
+        return Spend(**usage._asdict(), prices=used, cost=prices.cost(usage) if prices else None)
 
     @property
     def _calls(self) -> int:
@@ -168,7 +169,7 @@ class Budget:
             cost = spend.cost
             # An earlier order may have ended before its model had a price.
             if cost is None and spender in self._roles and (prices := self._prices(Account(spender))):
-                cost = prices.cost(Usage(spend.calls, spend.input_tokens, spend.output_tokens))
+                cost = prices.cost(Usage(**spend.model_dump(include=set(Usage._fields))))
             if cost is None and spend.calls:
                 return _unpriced(spender)
             spent += (cost or 0) + spend.unsure_cost

@@ -30,12 +30,13 @@ class _TokenAverages:
     """Exponentially decaying sums over one role's answered calls."""
 
     def __init__(self) -> None:
-        self.calls = self.size = self.input_tokens = self.output_tokens = 0.0
+        self.calls = self.size = self.input_tokens = self.cached_tokens = self.output_tokens = 0.0
 
     def add(self, size: int, attempt: Attempt) -> None:
         self.calls = _KEPT * self.calls + 1
         self.size = _KEPT * self.size + size
         self.input_tokens = _KEPT * self.input_tokens + attempt.input_tokens
+        self.cached_tokens = _KEPT * self.cached_tokens + attempt.cached_tokens
         self.output_tokens = _KEPT * self.output_tokens + attempt.output_tokens
 
 
@@ -79,7 +80,8 @@ class Allowance:
         averages = self._averages.get(demand.role)
         prompt = demand.size * (averages.input_tokens / averages.size if averages else _TOKENS_A_BYTE)
         output = averages.output_tokens / averages.calls if averages else _OUTPUT_TOKENS
-        amounts = 1, _charged(demand, prompt), min(output, demand.max_tokens or output)
+        cached = demand.size * averages.cached_tokens / averages.size if averages else 0
+        amounts = 1, _charged(demand, prompt, cached), min(output, demand.max_tokens or output)
         seconds = max(map(TokenBucket.seconds, self._buckets, amounts))
         return Load(amounts[1], amounts[2], seconds)
 
@@ -116,7 +118,7 @@ class Allowance:
         self._averages.setdefault(demand.role, _TokenAverages()).add(max(1, demand.size), attempt)
         _, tokens, output_tokens = self._buckets
         if load.seconds:
-            tokens.correct(_charged(demand, attempt.input_tokens) - load.tokens, now)
+            tokens.correct(_charged(demand, attempt.input_tokens, attempt.cached_tokens) - load.tokens, now)
             output_tokens.correct(attempt.output_tokens - load.output_tokens, now)
 
     def _apply(self) -> None:
@@ -129,5 +131,7 @@ class Allowance:
             bucket.rate = limit and limit * SHARE / 60
 
 
-def _charged(demand: Demand, prompt_tokens: float) -> float:
-    return demand.model.limit_tokens(prompt_tokens, demand.max_tokens) if demand.model else prompt_tokens
+def _charged(demand: Demand, prompt_tokens: float, cached: float = 0) -> float:
+    return (
+        demand.model.limit_tokens(prompt_tokens, demand.max_tokens, cached) if demand.model else prompt_tokens
+    )

@@ -19,7 +19,7 @@ from evalfarm_simulator.batches.queue import (
     as_page,
     json_lines,
 )
-from evalfarm_simulator.dialects import Refusal
+from evalfarm_simulator.conversation import Refusal
 from evalfarm_simulator.wire import Request, Response
 
 _PREFIX = "msgbatch_"

@@ -9,7 +9,8 @@ from evalfarm_simulator.batches.anthropic import AnthropicBatches
 from evalfarm_simulator.batches.openai import OpenAIBatches
 from evalfarm_simulator.batches.queue import Answer, BatchQueue, as_json
 from evalfarm_simulator.behaviour import BatchBehaviour
-from evalfarm_simulator.dialects import DIALECTS, Refusal
+from evalfarm_simulator.conversation import Refusal
+from evalfarm_simulator.dialects import DIALECTS
 from evalfarm_simulator.wire import Request, Response
 
 

@@ -15,6 +15,7 @@ from evalfarm_core.model.results import Execution, Flag, Judgment, Mark
 from evalfarm_core.prompts.requests import JudgeInput, judge_request, retried
 from evalfarm_core.records import Digest
 from evalfarm_tutoring.checks import check_rule
+from evalfarm_worker.jobs.prefixes import prompt_prefix
 from evalfarm_worker.jobs.protocol import Result, complete_text
 from evalfarm_worker.outcomes import NoResult
 from evalfarm_worker.providers.calls import Call, Reply
@@ -44,7 +45,9 @@ class Judging:
             return None
         model = self.order.models["judge"]
         request = judge_request(model.prompt, self._given, model.subject).with_image_data(self.images)
-        return Call(model, retried(request, self.unusable))
+        return Call(
+            model, retried(request, self.unusable), shared_prefix=prompt_prefix(self.order, model.prompt)
+        )
 
     def finish(self, reply: Reply, scrubber: Scrubber) -> Result:
         marks = {mark.criterion_id: mark for mark in self._marks(reply, scrubber)}

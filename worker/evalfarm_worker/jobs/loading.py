@@ -17,6 +17,7 @@ from evalfarm_core.records import Digest
 from evalfarm_worker.jobs.briefs import AnswerBrief
 from evalfarm_worker.jobs.copying import load_copy
 from evalfarm_worker.jobs.judging import Judging
+from evalfarm_worker.jobs.prefixes import actor_prefix
 from evalfarm_worker.jobs.protocol import Work
 from evalfarm_worker.jobs.turns import ActorTurn, LearnerTurn
 from evalfarm_worker.outcomes import NoResult
@@ -34,7 +35,8 @@ async def load_work(name: OrderName, role: Role | None, job: Job, inputs: Inputs
         return Judging(order, recorded.case, recorded_execution(recorded), images, job.unusable)
     if order.kind != "cases":
         return AnswerBrief(order, await inputs.get(name, source, Brief), job.unusable)
-    case = (await inputs.get(name, source, CaseChunk)).cases[slot.item]
+    cases = (await inputs.get(name, source, CaseChunk)).cases
+    case = cases[slot.item]
     if role is None and (copying := await load_copy(name, order, job, case, inputs)):
         return copying
     chain = await _results_before(name, role, job, inputs)
@@ -43,8 +45,9 @@ async def load_work(name: OrderName, role: Role | None, job: Job, inputs: Inputs
     if role not in ("actor", "learner"):
         return Judging(order, case, so_far, images, job.unusable)
     revision = await inputs.get(name, order.arms[slot.arm].revision, Revision)
+    shared = actor_prefix(order, slot.part, case, cases, revision.instructions)
     turn = ActorTurn if role == "actor" else LearnerTurn
-    return turn(name, order, job, case, revision.instructions, so_far, chain, images)
+    return turn(name, order, job, case, revision.instructions, so_far, chain, images, shared)
 
 
 async def _images(name: OrderName, case: Case, inputs: Inputs) -> dict[Digest, ImageFile]:

@@ -37,6 +37,7 @@ class _NextTurn:
     chain: Sequence[Increment]
     """The stored results that `so_far` was joined from."""
     images: Mapping[Digest, ImageFile]
+    shared_prefix: int = 0
 
     def _result(self, execution: Execution, following: Step | None = None) -> Result:
         following = following or next_step(
@@ -62,6 +63,7 @@ class ActorTurn(_NextTurn):
             self.order.model("actor", self.job.episode),
             request.with_image_data(self.images),
             hashlib.sha256(identity.encode()).hexdigest()[:32],
+            shared_prefix=self.shared_prefix,
         )
 
     def finish(self, reply: Reply, scrubber: Scrubber) -> Result:
@@ -103,9 +105,7 @@ class ActorTurn(_NextTurn):
             _storable(call, f"call{len(conversations[-1]):02}{number:03}")
             for number, call in enumerate(answered(turn.tool_calls, self.case.tools))
         )
-        return turn.model_copy(
-            update={"tool_calls": calls, "tool_step": True, "raw": getattr(reply, "raw", None) or None}
-        )
+        return turn.model_copy(update={"tool_calls": calls, "tool_step": True, "raw": reply.raw or None})
 
 
 def _storable(call: ToolCall, spare_id: str) -> ToolCall:

@@ -2,42 +2,65 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 from evalfarm_core.model.apis import BUILT_IN
+from evalfarm_core.prompts.messages import Line
 from evalfarm_core.settings.schema import ProviderSettings
-from evalfarm_worker.providers.calls import Call, Reply, count, malformed, mapping, string, tool_call
+from evalfarm_worker.providers.calls import (
+    Call,
+    Reply,
+    arguments_of,
+    count,
+    malformed,
+    mapping,
+    string,
+    tool_call,
+)
+from evalfarm_worker.providers.openai import content_of
 from evalfarm_worker.providers.provider import HttpProvider
-from evalfarm_worker.providers.turns import as_messages
 
 
 class Application(HttpProvider):
     traits = BUILT_IN["http"]
 
     def body(self, call: Call, settings: ProviderSettings) -> dict[str, Any]:
-        model = call.model
+        model, request = call.model, call.request
         sampling = {"max_tokens": model.max_tokens, "temperature": model.temperature}
-        return {
+        body = {
             "conversation_id": call.conversation_id,
             "model": model.name,
-            "instructions": call.request.system,
-            "messages": as_messages(call.request.messages),
+            "instructions": request.system,
+            "messages": [message for line in request.messages for message in _messages(line)],
             "options": {name: value for name, value in sampling.items() if value is not None} | model.options,
         }
+        return body | {"tools": [tool._asdict() for tool in request.tools]} if request.tools else body
 
     def reply(self, body: dict[str, Any]) -> Reply:
         text, calls = body.get("reply"), body.get("tool_calls") or []
-        if not isinstance(text, str) or not isinstance(calls, list):
+        if not isinstance(calls, list) or not (isinstance(text, str) or (text is None and calls)):
             raise malformed('The application must answer {"reply": "text"}, with any "tool_calls" as a list.')
         usage = mapping(body.get("usage"))
         return Reply(
-            text,
+            text or "",
             "complete",
             tuple(
-                tool_call(each.get("name"), each.get("arguments"), each.get("result"))
+                tool_call(each.get("name"), each.get("arguments"), each.get("result"), id=each.get("id"))
                 for each in map(mapping, calls)
             ),
             string(body.get("model")),
             count(usage, "input_tokens"),
             count(usage, "output_tokens"),
+            cached_tokens=count(usage, "cached_tokens") or 0,
         )
+
+
+def _messages(line: Line) -> Iterator[dict[str, Any]]:
+    message = {"role": line.role, "content": content_of(line)}
+    calls = [
+        {"id": each.id, "name": each.name, "arguments": arguments_of(each) or {}} for each in line.tool_calls
+    ]
+    yield message | {"tool_calls": calls} if calls else message
+    for each in line.tool_calls:
+        yield {"role": "tool", "tool_call_id": each.id, "name": each.name, "content": each.result}

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from evalfarm_core.model.conversations import ToolCall
 from evalfarm_core.model.roles import Model
-from evalfarm_core.prompts.requests import Request
+from evalfarm_core.prompts.messages import Request
 from evalfarm_worker.outcomes import PERHAPS_BILLED, NoResult
 
 Ending = Literal["complete", "cut_off", "refused", "filtered", "spoiled"]
@@ -25,6 +25,8 @@ class Call:
     conversation_id: str = ""
     structured: bool | None = None
     """Whether to send `request.shape` as a schema, once the run has decided. None: as the settings say."""
+    shared_prefix: int = 0
+    """How many characters of `request.system` other calls send too, if that is enough to be worth caching."""
 
 
 class Response(NamedTuple):
@@ -46,6 +48,12 @@ class Reply(NamedTuple):
     """Hidden reasoning included."""
     reasoning: str = ""
     """Never judged. It only counts towards an estimate of the tokens that a server did not report."""
+    cached_tokens: int = 0
+    """The part of `input_tokens` that was read from a cache."""
+    cache_write_tokens: int = 0
+    """The part that was written to one."""
+    raw: str = ""
+    """With tool calls: the provider's own form of the reply, which it is given back as `Line.raw`."""
     structured: bool | None = None
     """Whether the request's shape was sent as a schema. The farm fills this in, and the next."""
     prompt_cut: bool = False
@@ -93,9 +101,28 @@ def blocks_of(content: list[Any], kind: str) -> str:
     )
 
 
-def tool_call(name: Any, arguments: Any, result: Any = None) -> ToolCall:
+def tool_call(name: Any, arguments: Any, result: Any = None, *, id: Any = None) -> ToolCall:
     if not string(name):
         raise malformed("A tool call has no name.")
     return ToolCall(
-        name=name, arguments=as_text(arguments), result=None if result is None else as_text(result)
+        id=string(id),
+        name=name,
+        arguments=as_text(arguments),
+        result=None if result is None else as_text(result),
     )
+
+
+def arguments_of(call: ToolCall) -> dict[str, Any] | None:
+    """None unless they are a JSON object."""
+    try:
+        value = json.loads(call.arguments)
+        # NaN and a lone surrogate can be read, but not sent.
+        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def with_tools(body: dict[str, Any], tools: list[dict[str, Any]]) -> dict[str, Any]:
+    """A case's tools join those that the model's options declare."""
+    return body | {"tools": [*sequence(body.get("tools")), *tools]} if tools else body

@@ -8,9 +8,10 @@ from collections import defaultdict
 from dataclasses import replace
 
 from evalfarm_core.model.roles import Role
-from evalfarm_core.prompts.requests import Line, Request
+from evalfarm_core.prompts.messages import Line, Request
 from evalfarm_core.settings.schema import Settings
 from evalfarm_worker.outcomes import NoResult
+from evalfarm_worker.providers.caching import Warmer
 from evalfarm_worker.providers.calls import Call, Reply
 from evalfarm_worker.providers.capabilities import Capabilities, Key, key_of
 from evalfarm_worker.providers.exchange import Exchange, Receipt
@@ -31,14 +32,19 @@ class Client:
     def __init__(self) -> None:
         self.http = Http()
         self.capabilities = Capabilities()
+        self._warmer = Warmer()
         self._senders: dict[str, Provider] = {}
         self._schema_trials: defaultdict[Key, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def call(self, call: Call, role: Role, settings: Settings, receipt: Receipt) -> Reply:
         """Raises `NoResult` if there is no reply. Neither holds the key."""
         exchange = Exchange(call, role, settings, self.capabilities)
+        warms = call.shared_prefix and not call.model.is_application
         try:
-            return await self._send(exchange, receipt)
+            if not warms or exchange.endpoint.settings.prompt_cache is False:
+                return await self._send(exchange, receipt)
+            async with self._warmer.turn(call):
+                return await self._send(exchange, receipt)
         except NoResult as failure:
             if exchange.schema_is_untried and _may_be_of_the_schema(failure):
                 await self._try_schema(call, role, settings, receipt)

@@ -31,6 +31,13 @@ class Endpoint:
     headers: dict[str, str] = field(default_factory=dict, repr=False)
     """Those of `headers_env`, with lower-case names."""
 
+    def key_header(self, usual: str | None = None) -> dict[str, str]:
+        """The key in the header that the settings name, else in the `usual` one, else as a bearer token."""
+        if self.key is None:
+            return {}
+        name = self.settings.api_key_header or usual
+        return {name.lower(): self.key} if name else {"authorization": f"Bearer {self.key}"}
+
     @property
     def scrubber(self) -> Scrubber:
         # Of a value such as "Bearer abc", an error may quote the second word alone.

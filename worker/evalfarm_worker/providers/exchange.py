@@ -12,7 +12,7 @@ from typing import Any
 from evalfarm_core.episodes import likely_tokens, tokens_in
 from evalfarm_core.model.conversations import ToolCall
 from evalfarm_core.model.roles import Role
-from evalfarm_core.prompts.requests import utf8_length
+from evalfarm_core.prompts.messages import utf8_length
 from evalfarm_core.protocol.broker import Limits
 from evalfarm_core.settings.schema import Settings
 from evalfarm_worker.outcomes import FREE, PERHAPS_BILLED, Bill, NoResult
@@ -176,6 +176,7 @@ def _describe(response: Response) -> str:
 def _scrubbed(reply: Reply, scrubber: Scrubber) -> Reply:
     return reply._replace(
         text=scrubber.reply(reply.text),
+        raw=scrubber.reply(reply.raw),
         reasoning=scrubber.reply(reply.reasoning),
         served_model=scrubber.reply(reply.served_model or "").strip()[:256] or None,
         tool_calls=tuple(ToolCall(**scrubber.value(dict(each))) for each in reply.tool_calls),
@@ -188,4 +189,6 @@ def _bill(call: Call, reply: Reply) -> Bill:
         texts = (reply.text, reply.reasoning, *(each.arguments for each in reply.tool_calls))
         written, cap = tokens_in(sum(map(utf8_length, texts))), call.model.max_tokens
         written = cap if cap and (reply.ending == "cut_off" or written > cap) else written
-    return Bill("yes", reply.input_tokens or likely_tokens(call.request, call.model), written)
+    read = reply.input_tokens or likely_tokens(call.request, call.model)
+    cached = min(reply.cached_tokens, read)
+    return Bill("yes", read, written, cached, min(reply.cache_write_tokens, read - cached))

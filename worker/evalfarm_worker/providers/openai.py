@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+import json
 import re
+from collections.abc import Iterator
 from functools import lru_cache
+from itertools import zip_longest
 from typing import Any
 from urllib.parse import urlsplit, urlunsplit
 
 from evalfarm_core.model.apis import BUILT_IN, is_azure
+from evalfarm_core.model.conversations import ToolCall
 from evalfarm_core.model.roles import Model
-from evalfarm_core.prompts.requests import Line
+from evalfarm_core.prompts.messages import Line
 from evalfarm_core.settings.schema import ProviderSettings
+from evalfarm_worker.providers.caching import is_long_enough, system_blocks, takes_marks, without_marks
 from evalfarm_worker.providers.calls import (
     Call,
     Ending,
     Reply,
+    arguments_of,
+    as_text,
     blocks_of,
     count,
     malformed,
@@ -22,11 +29,16 @@ from evalfarm_worker.providers.calls import (
     sequence,
     string,
     tool_call,
+    with_tools,
 )
 from evalfarm_worker.providers.endpoints import Endpoint
 from evalfarm_worker.providers.failures import ProviderError
 from evalfarm_worker.providers.provider import HttpProvider
-from evalfarm_worker.providers.turns import alternating, as_messages, system_and_turns, without_system
+from evalfarm_worker.providers.turns import alternating, system_and_turns, visible_parts, without_system
+
+MARK = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+ONLY_OUR_MARKS = {"prompt_cache_options": {"mode": "explicit"}}
+"""OpenAI's own mark falls after the last message, so it pays to write text that is never read again."""
 
 _ROLE_ORDER = re.compile(
     r"must alternate|should alternate|successive|consecutive|system message must|unexpected role"
@@ -45,6 +57,15 @@ _ENDINGS: dict[str, Ending] = {
     "abort": "spoiled",
     "insufficient_system_resource": "spoiled",
 }
+# What servers want back with the results of a tool step. Gemini's signature is inside each call.
+_SENT_BACK = (
+    "content",
+    "tool_calls",
+    "reasoning",
+    "reasoning_content",
+    "reasoning_details",
+    "thinking_blocks",
+)
 
 
 class ChatCompletions(HttpProvider):
@@ -54,23 +75,25 @@ class ChatCompletions(HttpProvider):
         return openai_url(endpoint.model.base_url, "/chat/completions", endpoint.settings.api_version)
 
     def body(self, call: Call, settings: ProviderSettings) -> dict[str, Any]:
-        model, shape = call.model, call.request.shape
-        system, turns = system_and_turns(call.request)
-        if settings.alternating_roles:
-            turns = alternating(turns)
-        elif not keeps_system_messages(model, settings):
-            turns = without_system(turns)
+        model, request = call.model, call.request
+        system, turns = fitted(call, settings)
+        messages = [message for line in turns for message in _messages(line)]
+        body: dict[str, Any] = {"model": model.name, "messages": messages, "stream": False}
+        marks = takes_marks(call, settings) and is_long_enough(call)
         if system:
-            turns.insert(0, Line("system", system))
-        body: dict[str, Any] = {"model": model.name, "messages": as_messages(turns), "stream": False}
+            content = system_blocks(system, call, "text", MARK) if marks and call.shared_prefix else system
+            messages.insert(0, {"role": "system", "content": content})
+        if marks:
+            body |= ONLY_OUR_MARKS
         if model.max_tokens is not None:
             body[_cap_field(model, settings)] = model.max_tokens
         if model.temperature is not None:
             body["temperature"] = model.temperature
-        if shape and settings.structured_output is not False:
-            schema = {"name": shape.name, "schema": shape.schema, "strict": True}
+        if request.shape and settings.structured_output is not False:
+            schema = {"name": request.shape.name, "schema": request.shape.schema, "strict": True}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
-        return body | model.options
+        tools = [{"type": "function", "function": tool._asdict()} for tool in request.tools]
+        return with_tools(body | model.options, tools)
 
     def reply(self, body: dict[str, Any]) -> Reply:
         choice = mapping(next(iter(sequence(body.get("choices"))), None))
@@ -79,32 +102,50 @@ class ChatCompletions(HttpProvider):
         if not isinstance(choice.get("message"), dict) and ending == "complete":
             raise malformed("The response has no choices[0].message.")
         message = mapping(choice.get("message"))
-        text, refusal = _content(message)
+        text, refusal = _text_and_refusal(message)
         if refusal and ending != "filtered":
             text, ending = text or refusal, "refused"
-        functions = [mapping(mapping(each).get("function")) for each in sequence(message.get("tool_calls"))]
-        if legacy := mapping(message.get("function_call")):
-            functions.append(legacy)
+        calls = [_tool_call(mapping(each)) for each in sequence(message.get("tool_calls"))]
+        if not calls and mapping(message.get("function_call")):
+            calls = [_tool_call({"function": message["function_call"]})]
         # A gateway that lost its upstream may answer with an empty message and nothing else.
         usage = mapping(body.get("usage")) or ({} if choice.get("finish_reason") else {"prompt_tokens": 0})
         return Reply(
             text,
             ending,
-            tuple(tool_call(each.get("name"), each.get("arguments")) for each in functions),
+            tuple(calls),
             string(body.get("model")),
-            *_tokens(usage),
             reasoning=string(message.get("reasoning")) or string(message.get("reasoning_content")),
+            raw=as_text({name: message[name] for name in _SENT_BACK if message.get(name)}) if calls else "",
+            **token_counts(usage),
         )
 
     def adapt(self, call: Call, settings: ProviderSettings, error: ProviderError) -> dict[str, Any]:
         sent_older = settings.max_tokens_field is None and _cap_field(call.model, settings) == "max_tokens"
         if sent_older and "use 'max_completion_tokens'" in error.words:
             return {"max_tokens_field": "max_completion_tokens"}
-        if settings.alternating_roles is None and _ROLE_ORDER.search(error.words):
-            turns = system_and_turns(call.request)[1]
-            if alternating(turns) != turns:
-                return {"alternating_roles": True}
-        return {}
+        return adapted(call, settings, error)
+
+
+def adapted(call: Call, settings: ProviderSettings, error: ProviderError) -> dict[str, Any]:
+    """What both of OpenAI's APIs can change after a refusal."""
+    if settings.alternating_roles is None and _ROLE_ORDER.search(error.words):
+        turns = system_and_turns(call.request)[1]
+        if alternating(turns) != turns:
+            return {"alternating_roles": True}
+    return without_marks(settings, error)
+
+
+def fitted(call: Call, settings: ProviderSettings) -> tuple[str, list[Line]]:
+    """The system text and the turns, as this server takes them."""
+    system, turns = system_and_turns(call.request)
+    if settings.alternating_roles:
+        return system, alternating(turns)
+    # Some servers, such as Gemini's, keep only the last system message, and so drop the instructions.
+    keeps_all = settings.later_system_messages
+    if keeps_all is None:
+        keeps_all = is_openai(call.model.base_url)
+    return system, turns if keeps_all else without_system(turns)
 
 
 @lru_cache(maxsize=256)
@@ -112,18 +153,56 @@ def openai_url(base_url: str, route: str, api_version: str | None = None) -> str
     """The address of a route such as "/chat/completions", however much of it `base_url` spells out."""
     parts = urlsplit(base_url)
     path, query = parts.path.rstrip("/"), parts.query
-    if path in ("", "/openai") and is_azure(base_url):
+    if path in ("", "/openai") and (is_azure(base_url) or (parts.hostname or "").startswith("bedrock-")):
         path = "/openai/v1"
-    path = (path or "/v1").removesuffix("/chat/completions") + route
+    path = (path or "/v1").removesuffix("/chat/completions").removesuffix("/responses") + route
     if api_version and "api-version=" not in query:
         query = "&".join(filter(None, [query, f"api-version={api_version}"]))
     return urlunsplit((parts.scheme, parts.netloc, path, query, ""))
 
 
-def keeps_system_messages(model: Model, settings: ProviderSettings) -> bool:
-    """Some servers, such as Gemini's, keep only the last one, and so drop the instructions under test."""
-    keeps = settings.later_system_messages
-    return is_openai(model.base_url) if keeps is None else keeps
+@lru_cache(maxsize=256)
+def is_openai(base_url: str) -> bool:
+    """Whether OpenAI or Azure runs the server, and not one that only follows their API."""
+    return f".{urlsplit(base_url).hostname}".endswith(".api.openai.com") or is_azure(base_url)
+
+
+def content_of(line: Line) -> str | list[dict[str, Any]]:
+    if not line.images:
+        return line.content
+    return [
+        {"type": "text", "text": part}
+        if isinstance(part, str)
+        else {"type": "image_url", "image_url": {"url": part.url}}
+        for part in visible_parts(line)
+    ]
+
+
+def returned_arguments(call: ToolCall) -> str:
+    """Servers that parse the history refuse arguments that are not a JSON object. The result says so."""
+    return "{}" if arguments_of(call) is None else call.arguments
+
+
+def token_counts(usage: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a `Reply`, from the usage of either API."""
+    read = count(usage, "prompt_tokens", "input_tokens")
+    written = count(usage, "completion_tokens", "output_tokens")
+    details = usage | mapping(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
+    cached = count(details, "cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens") or 0
+    stored = count(details, "cache_write_tokens", "cache_creation_input_tokens") or 0
+    if read is not None and cached + stored > read:
+        # A gateway that passes Anthropic's counts through leaves these out of the prompt's.
+        read += cached + stored
+    total = count(usage, "total_tokens")
+    if read and total and total - read > (written or 0):
+        # Some servers leave reasoning out of the completion, but bill it.
+        written = total - read
+    return {
+        "input_tokens": read,
+        "output_tokens": written,
+        "cached_tokens": cached,
+        "cache_write_tokens": stored,
+    }
 
 
 def _cap_field(model: Model, settings: ProviderSettings) -> str:
@@ -133,13 +212,28 @@ def _cap_field(model: Model, settings: ProviderSettings) -> str:
     )
 
 
-@lru_cache(maxsize=256)
-def is_openai(base_url: str) -> bool:
-    """Whether OpenAI or Azure runs the server, and not one that only follows their API."""
-    return f".{urlsplit(base_url).hostname}".endswith(".api.openai.com") or is_azure(base_url)
+def _messages(line: Line) -> Iterator[dict[str, Any]]:
+    if not line.tool_calls:
+        yield {"role": line.role, "content": content_of(line)}
+        return
+    came = json.loads(line.raw) if line.raw else {"content": line.content or None}
+    calls = []
+    for call, own in zip_longest(line.tool_calls, sequence(came.get("tool_calls"))):
+        function = {"name": call.name, "arguments": returned_arguments(call)}
+        extras = {name: value for name, value in mapping(own).items() if name not in ("index", "custom")}
+        calls.append(extras | {"id": call.id, "type": "function", "function": function})
+
+    yield {"role": "assistant", "content": None, **came, "tool_calls": calls}
+    for call in line.tool_calls:
+        yield {"role": "tool", "tool_call_id": call.id, "content": call.result}
 
 
-def _content(message: dict[str, Any]) -> tuple[str, str]:
+def _tool_call(fields: dict[str, Any]) -> ToolCall:
+    called = mapping(fields.get("function") or fields.get("custom"))
+    return tool_call(called.get("name"), called.get("arguments", called.get("input")), id=fields.get("id"))
+
+
+def _text_and_refusal(message: dict[str, Any]) -> tuple[str, str]:
     content, refusal = message.get("content"), string(message.get("refusal"))
     if isinstance(content, list):
         blocks = [{"text": block} if isinstance(block, str) else block for block in content]
@@ -147,13 +241,3 @@ def _content(message: dict[str, Any]) -> tuple[str, str]:
     if content is not None and not isinstance(content, str):
         raise malformed("The message's content is neither text nor a list of blocks.")
     return content or "", refusal
-
-
-def _tokens(usage: dict[str, Any]) -> tuple[int | None, int | None]:
-    read = count(usage, "prompt_tokens", "input_tokens")
-    written = count(usage, "completion_tokens", "output_tokens")
-    total = count(usage, "total_tokens")
-    if read and total and total - read > (written or 0):
-        # Some servers leave reasoning out of the completion, but bill it.
-        written = total - read
-    return read, written

@@ -76,11 +76,7 @@ class HttpProvider(ABC):
 
     async def auth(self, endpoint: Endpoint, content: bytes) -> dict[str, str]:
         """The API's own headers. `content` is the exact body, for an API that signs it."""
-        if endpoint.key is None:
-            return {}
-        if header := endpoint.settings.api_key_header:
-            return {header.lower(): endpoint.key}
-        return {"authorization": f"Bearer {endpoint.key}"}
+        return endpoint.key_header()
 
     async def headers(self, endpoint: Endpoint, content: bytes) -> dict[str, str]:
         return _HEADERS | await self.auth(endpoint, content) | endpoint.headers

@@ -11,10 +11,12 @@ from evalfarm_worker.providers.anthropic import Anthropic
 from evalfarm_worker.providers.application import Application
 from evalfarm_worker.providers.function import PythonFunction
 from evalfarm_worker.providers.openai import ChatCompletions
+from evalfarm_worker.providers.openai_responses import Responses
 from evalfarm_worker.providers.provider import Provider
 
 PROVIDERS: dict[str, Callable[[], Provider]] = {
     "openai": ChatCompletions,
+    "openai-responses": Responses,
     "anthropic": Anthropic,
     "http": Application,
     "python": PythonFunction,
