@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
 from evalfarm_core.api.base import Document
 from evalfarm_core.model.cases import SPLITS, Case, Split
-from evalfarm_core.model.conversations import Conversation
+from evalfarm_core.model.conversations import Conversation, as_read, numbered
+from evalfarm_core.model.images import ImageFile
 from evalfarm_core.model.results import Flag
+from evalfarm_core.records import Digest
 from evalfarm_gate.exports.unscored import draws_so_far
 from evalfarm_gate.runs import sealing
 from evalfarm_gate.runs.state import Run
@@ -31,6 +33,7 @@ class EpisodeDocument(Document):
     family: str
     domain: str | None
     metadata: dict[str, Any]
+    vars: dict[str, str]
     repeat: int
     """Counts from 0."""
     arm: str
@@ -54,12 +57,16 @@ class ToldDraw(NamedTuple):
     case: Case
     episodes: tuple[EpisodeDocument, ...]
     """One for each arm."""
+    image: Callable[[Digest], ImageFile]
+    """Reads an image of the case."""
 
 
 def tell(episodes: OrderEpisodes, draw: Draw) -> ToldDraw:
     case, scored = episodes.case(draw), isinstance(episodes, Episodes)
     arms = zip(episodes.order.arms, map(episodes.episode, draw.arms), strict=True)
-    return ToldDraw(case, tuple(_document(case, draw, arm.name, episode, scored) for arm, episode in arms))
+    return ToldDraw(
+        case, tuple(_document(case, draw, arm.name, episode, scored) for arm, episode in arms), episodes.image
+    )
 
 
 def open_draws(run: Run) -> Iterator[tuple[Split, Iterator[ToldDraw]]]:
@@ -85,7 +92,9 @@ def open_episodes(run: Run) -> Iterator[EpisodeDocument]:
 
 def _document(case: Case, draw: Draw, arm: str, episode: Episode | None, scored: bool) -> EpisodeDocument:
     conversations = episode.execution.conversations if episode else ()
-    replies = [turn.content for conversation in conversations for turn in conversation if turn.by_actor]
+    replies = [
+        turn.content for turns in numbered(conversations) for _, turn in as_read(turns) if turn.by_actor
+    ]
     marks = tuple(
         MarkDocument(
             criterion_id=row.id,
@@ -102,6 +111,7 @@ def _document(case: Case, draw: Draw, arm: str, episode: Episode | None, scored:
         family=draw.family,
         domain=case.domain,
         metadata=case.metadata,
+        vars=case.vars,
         repeat=draw.repeat,
         arm=arm,
         missing=episode is None,

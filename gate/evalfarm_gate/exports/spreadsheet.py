@@ -11,6 +11,9 @@ from typing import Any
 from evalfarm_core.api import phrases
 from evalfarm_core.api.runs import RunDocument
 from evalfarm_core.io.escape import printable
+from evalfarm_core.model.conversations import numbered
+from evalfarm_core.model.images import interleaved
+from evalfarm_core.records import short
 from evalfarm_gate.exports.episodes import EpisodeDocument, open_episodes
 from evalfarm_gate.runs.state import Run
 from evalfarm_packs.formats.cells import MAX_CELL
@@ -106,10 +109,14 @@ def _episode(episode: EpisodeDocument) -> Row:
 
 
 def _transcript(episode: EpisodeDocument) -> Iterator[str]:
-    for number, conversation in enumerate(episode.conversations):
-        if number:
+    for index, turns in enumerate(numbered(episode.conversations)):
+        if index:
             yield "[new conversation]"
-        for turn in conversation:
-            for call in turn.tool_calls:
-                yield f"tool {call.name}({call.arguments}): {call.result or ''}"
-            yield f"{turn.role}: {turn.content}"
+        for number, turn in turns:
+            parts = interleaved(turn.content, turn.images)
+            text = "\n".join(
+                each if isinstance(each, str) else f"[image {short(each.digest)}]" for each in parts
+            )
+            said = f"{turn.role}: {text}"
+            calls = [f"tool {call.name}({call.arguments}): {call.result or ''}" for call in turn.tool_calls]
+            yield f"{number}. " + "\n".join([said, *calls] if turn.tool_step else [*calls, said])

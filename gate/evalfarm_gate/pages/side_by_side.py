@@ -6,14 +6,18 @@ from typing import NamedTuple
 
 from evalfarm_core.episodes import opening
 from evalfarm_core.model.cases import Case
-from evalfarm_core.model.conversations import Conversation
+from evalfarm_core.model.conversations import Turn, numbered
 from evalfarm_core.model.criteria import Criterion
+from evalfarm_core.model.images import Image, interleaved
 from evalfarm_gate.exports.episodes import EpisodeDocument, MarkDocument, ToldDraw
+from evalfarm_packs.image_files import preview_url
+
+NumberedTurns = list[tuple[int, Turn]]
 
 
 class Column(NamedTuple):
     episode: EpisodeDocument
-    conversations: tuple[Conversation, ...]
+    conversations: list[NumberedTurns]
     """Without the messages that came with the case."""
 
 
@@ -29,22 +33,30 @@ class CriterionRow(NamedTuple):
 
 class SideBySide(NamedTuple):
     case: Case
-    opening: Conversation
+    opening: NumberedTurns
     columns: tuple[Column, ...]
     rows: tuple[CriterionRow, ...]
+    told: ToldDraw
+
+    def parts(self, turn: Turn) -> list[str | Image]:
+        return list(interleaved(turn.content, turn.images))
+
+    def image_url(self, image: Image) -> str:
+        """The image stands in the page itself, so an export holds it and it needs no seal of its own."""
+        return preview_url(self.told.image(image.digest))
 
 
 def side_by_side(draw: ToldDraw) -> SideBySide:
-    (given,) = opening(draw.case)
+    (given,) = numbered(opening(draw.case))
     rows = (
         CriterionRow(criterion, tuple(each.marks[number] if each.marks else None for each in draw.episodes))
         for number, criterion in enumerate(draw.case.rubric)
     )
-    columns = (Column(each, _after(given, each.conversations)) for each in draw.episodes)
-    return SideBySide(draw.case, given, tuple(columns), tuple(rows))
+    columns = (Column(each, _after(given, list(numbered(each.conversations)))) for each in draw.episodes)
+    return SideBySide(draw.case, given, tuple(columns), tuple(rows), draw)
 
 
-def _after(given: Conversation, conversations: tuple[Conversation, ...]) -> tuple[Conversation, ...]:
+def _after(given: NumberedTurns, conversations: list[NumberedTurns]) -> list[NumberedTurns]:
     if conversations and conversations[0][: len(given)] == given:
-        return (conversations[0][len(given) :], *conversations[1:])
+        return [conversations[0][len(given) :], *conversations[1:]]
     return conversations

@@ -8,6 +8,7 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from evalfarm_core.model.cases import Case
+from evalfarm_core.model.images import ImageFile
 from evalfarm_core.model.jobs import Place
 from evalfarm_core.model.orders import CaseChunk, Order
 from evalfarm_core.model.results import Entry, Execution, Judgment, Segment
@@ -47,6 +48,9 @@ class OrderEpisodes:
         if judged and executed and isinstance(judged.body, Judgment) and isinstance(executed.body, Execution):
             return Episode(executed.body, judged.body)
         return None
+
+    def image(self, digest: Digest) -> ImageFile:
+        return self._store.get(digest, ImageFile)
 
     def _order_of(self, side: Side) -> Order:
         return self._order(side.order) if side.order else self.order
