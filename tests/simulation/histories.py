@@ -40,8 +40,8 @@ def stormy(seed):
     return world
 
 
-def crashing(service=None, write=0, when="before"):
-    """A small promotion, in which that service dies at its write of that number. Also counts the writes."""
+def crashing(service=None, write=0, when="before", kind="promote", **fields):
+    """A small run, in which that service dies at its write of that number. Also counts the writes."""
     writes = Counter()
 
     def mishap(writer, key):
@@ -50,7 +50,8 @@ def crashing(service=None, write=0, when="before"):
 
     with _replayable(World(0, gate=1, scheduler=1, worker=1), f"--crash {service} {write} {when}") as world:
         world.mishap, users = mishap, Users(world, uploading=True)
-        users.start("promote", max_calls=1000)
+        world.configure(search_cases=8)
+        users.start(kind, max_calls=1000, **fields)
         _come_to_rest(users, SECONDS_TO_RECOVER)
     return world, writes
 

@@ -169,7 +169,10 @@ class Observer:
         )
         self.expect(entered, "consume, then run", f"the {split} of {run} is not in the ledger")
         whole = [(case, spec["repeats"]) for case, _ in mirror.cases(spec["splits"][split])]
-        if stage["name"] == split:
+        if split == "train" and "search" in spec:
+            sampled = all(case in [each for each, _ in whole] for case, _ in mirror.cases(stage["order"]))
+            self.expect(sampled, "each role sees its share", f"the search of {run} left training")
+        elif stage["name"] == split:
             self.expect(mirror.cases(stage["order"]) == whole, "only what was ordered", f"{split} of {run}")
 
     def _assessed(self, run, number, stage):
