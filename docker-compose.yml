@@ -60,6 +60,8 @@ services:
     environment:
       <<: *farm
       EVALFARM_ADMIN_TOKEN: ${EVALFARM_ADMIN_TOKEN:?Set it in .env; see .env.example}
+    env_file:
+      - {path: notify.env, required: false}
     ports: ["127.0.0.1:${GATE_PORT:-8700}:8700"]
     stop_grace_period: 30s
     healthcheck:

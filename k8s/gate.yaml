@@ -24,6 +24,7 @@ spec:
                 secretKeyRef: {name: evalfarm, key: admin-token}
           envFrom:
             - secretRef: {name: evalfarm-store}
+            - secretRef: {name: evalfarm-notify, optional: true}
           resources:
             requests: {cpu: 250m, memory: 512Mi}
             limits: {memory: 2Gi}

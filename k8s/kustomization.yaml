@@ -1,4 +1,4 @@
-# docs/deployment.md lists the three secrets that these manifests expect.
+# docs/deployment.md lists the secrets that these manifests expect.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: evalfarm

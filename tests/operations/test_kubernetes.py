@@ -86,7 +86,8 @@ def environment_of(container, secrets):
     """As the kubelet builds it: a value may refer only to the variables before it."""
     found = {}
     for source in container.get("envFrom", ()):
-        found |= secrets[source["secretRef"]["name"]]
+        if not source["secretRef"].get("optional"):
+            found |= secrets[source["secretRef"]["name"]]
     for variable in container.get("env", ()):
         if secret := variable.get("valueFrom", {}).get("secretKeyRef"):
             found[variable["name"]] = secrets[secret["name"]][secret["key"]]

@@ -37,7 +37,7 @@ def create(name: str, scopes: tuple[str, ...], projects: str | None) -> Output:
     run      also start runs that touch neither holdout nor pointer
     promote  also promote and auto-improve, on registered packs
     admin    everything
-    app      sessions and learning checks, and nothing else
+    app      the active revision, sessions and learning checks
     """
     with reach(writing=True) as farm:
         within = [each.strip() for each in (projects or farm.gate.project).split(",")]

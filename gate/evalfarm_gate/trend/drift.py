@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Sequence
 
 import numpy as np
 
-ALPHA = 0.008
-"""Just under 1 in 100, which is the promised rate of false alarms."""
+ALPHA = 0.007
+"""The chance of a false alarm, which must stay under 1 in 100 nights."""
 EARLIER_BENCHES = 30
 _RESAMPLES = 4999
 _ROUNDING = 1e-9
@@ -21,8 +22,8 @@ def p_value(newest: Sequence[float], earlier: Sequence[Sequence[float]]) -> floa
     """
     scores = np.array([newest, *earlier]).T
     varying = scores[np.ptp(scores, axis=1) > 0]
-    # A fixed seed, so that the same benches always give the same answer.
-    random, totals = np.random.default_rng(0), np.zeros(_RESAMPLES)
+    # Seeded by the scores, so that the same benches always give the same answer.
+    random, totals = np.random.default_rng(zlib.crc32(scores.tobytes())), np.zeros(_RESAMPLES)
     for family in varying:
         totals += family[random.integers(len(family), size=_RESAMPLES)]
     return float((1 + np.sum(totals <= varying[:, 0].sum() + _ROUNDING)) / (1 + _RESAMPLES))
