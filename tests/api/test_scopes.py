@@ -16,6 +16,7 @@ ANY = READ | APP
 WITHIN_A_PROJECT = {
     "GET /bench": READ,
     "GET /holdouts": READ,
+    "POST /images": RUN,
     "GET /imports": READ,
     "POST /imports": RUN,
     "DELETE /imports/{entry}": ADMIN,
@@ -46,6 +47,7 @@ WITHIN_A_PROJECT = {
     "POST /runs/{run}/resume": RUN,
     "GET /runs/{run}/splits/{split}/episodes": READ,
     "GET /runs/{run}/splits/{split}/families": READ,
+    "GET /runs/{run}/splits/{split}/images/{image}": READ,
     "POST /runs/{run}/unseal": ADMIN,
     "POST /sessions": APP,
     "GET /sessions/{session}": ANY,

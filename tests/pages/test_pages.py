@@ -93,7 +93,7 @@ def test_replies_are_paged_and_can_be_narrowed_to_flips_or_one_family(farm, clie
 
 def test_every_turn_of_every_conversation_is_shown_on_both_arms(read):
     page = read("hostile", "/validation/episodes")
-    assert page.count(f"Learner And a second question? Actor {SHOWN} A new conversation") == 2
+    assert page.count(f"Turn 3: User And a second question? Turn 4: Actor {SHOWN} A new conversation") == 2
     assert page.count(f"Pass {SHOWN}") == 2
 
 
