@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from evalfarm.client import runs as submitting
+from evalfarm.commands.leaving import hand_over
 from evalfarm.embedded.reach import Reached, reach
 from evalfarm.output.files import ReportFiles
 from evalfarm.output.progress import progress_display
@@ -45,9 +46,9 @@ def experiment(
                 run = submitting.control(farm.gate, run.id, "resume", {})
             if not detach:
                 run = follow(farm, run)
-            elif run.status == "running":
+            elif (run := hand_over(farm, run)).status == "running":
                 _say(f"Follow it with: evalfarm runs {'resume' if farm.local else 'watch'} {run.id}")
-    return report(run, files, exit_code=0 if detach else None)
+    return report(run, files, exit_code=0 if detach and not (run.batch and run.error) else None)
 
 
 def _is_to_be_resumed(farm: Reached, run: RunDocument) -> bool:

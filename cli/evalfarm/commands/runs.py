@@ -72,13 +72,13 @@ def resume(
     counts what the run has already spent. A holdout that has a verdict is never run again.
     """
     from evalfarm.client import runs as submitting
-    from evalfarm.commands import follow
+    from evalfarm.commands import follow, leaving
     from evalfarm.output.files import ReportFiles
 
     files = ReportFiles(junit, markdown)
     with files.covering("run"), reach(writing=True) as farm:
         run = submitting.control(farm.gate, run_id, "resume", caps)
-        run = run if detach else follow.follow(farm, run)
+        run = leaving.hand_over(farm, run) if detach else follow.follow(farm, run)
     return follow.report(run, files, exit_code=0 if run.status == "running" and detach else None)
 
 
@@ -100,10 +100,11 @@ def cancel(run_id: str) -> Output:
 
 def _stop(run_id: str, action: str, wanted: str) -> Output:
     from evalfarm.client import runs as submitting
-    from evalfarm.commands import follow
+    from evalfarm.commands import follow, leaving
 
     with reach(writing=True) as farm:
         run = submitting.control(farm.gate, run_id, action)
+        run = leaving.cancel_batches(farm, run) if run.status == "cancelled" else run
     if run.status != wanted:
         state = "already has its verdict" if run.status == "running" else f"has ended as {run.status}"
         raise BadInput(f"Run {run.id} {state}, so there is nothing to {action}.", code="already_ended")

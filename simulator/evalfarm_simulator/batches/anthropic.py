@@ -58,7 +58,9 @@ class AnthropicBatches:
                 if batch.ended is None:
                     raise Refusal("A batch can be deleted only once it has ended.")
                 del self._queue.batches[batch.id]
-                return as_json(200, {"id": batch.id, "type": "message_batch_deleted"})
+                return as_json(
+                    200, {"id": batch.id, "message_batch_id": batch.id, "type": "message_batch_deleted"}
+                )
         raise Refusal("No such batch.", 404)
 
     def _create(self, request: Request) -> Batch:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
-from itertools import chain, takewhile
+from itertools import chain
 from typing import Any
 
 from evalfarm_core.api.requests import RunRequest
@@ -19,9 +19,10 @@ from evalfarm_core.settings.pricing import prices_of
 from evalfarm_core.settings.schema import Settings
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.runs.kinds import kind_of
+from evalfarm_gate.runs.retention import retain
 from evalfarm_gate.runs.savings.keys import KEY_VERSION, Keys
 from evalfarm_gate.runs.savings.lookup import Donor, Lookup, Match, chains_of, served_models
-from evalfarm_gate.runs.state import Reused, Run, Stage, find_run, run_ids
+from evalfarm_gate.runs.state import Reused, Run, Stage, find_run
 from evalfarm_gate.scoring.sources import sources_of, with_sources
 
 
@@ -42,9 +43,9 @@ def require_reusable(request: RunRequest, models: Iterable[tuple[Role, Model]]) 
 def donors(project: Project, since: datetime) -> Iterator[Donor]:
     """The first look of each recent run whose kind shares its results, newest first."""
     earliest = f"{since:%Y%m%d-%H%M%S}"
-    for run_id in takewhile(lambda each: each >= earliest, run_ids(project)):
+    for run_id in sorted(project.store.ref_names("runs", after=earliest), reverse=True):
         with suppress(Damaged):
-            if (run := find_run(project, run_id)) and run.spec.at >= since:
+            if (run := find_run(project, run_id)) and not run.state.pruned and run.spec.at >= since:
                 yield from _donors_in(run)
 
 
@@ -59,7 +60,8 @@ def attach_sources(run: Run, order: Order, round: int) -> tuple[Order, dict[str,
         # Its own superseded stage goes first, since that shows which models serve now.
         lookup.search(chain(_donors_in(run), donors(project, since)))
         reused = summarise(order, lookup.matches, project.farm.settings())
-        if reused:
+        # A source may have been pruned meanwhile. The next search then passes over it.
+        if all(retain(project, source, by=run.id) for source in reused.runs):
             sources = {episode: match.source for episode, match in lookup.matches.items()}
             return with_sources(project.store, order, sources), {"reused": reused}
 
