@@ -6,7 +6,7 @@ import csv
 import json
 import re
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from operator import eq
 from pathlib import Path
@@ -52,7 +52,7 @@ def write_pack(pack: Pack, path: Path, *, force: bool = False) -> None:
 
 def _write(pack: Pack, cases: _Cases, path: Path, kind: Format) -> None:
     if kind == "xlsx":
-        _write_workbook(cases, path)
+        write_workbook(_table(cases, typed=True), path, "cases", _WIDE_COLUMNS)
         return
     with path.open("w", encoding="utf-8", newline="") as file:
         if kind == "jsonl":
@@ -116,14 +116,15 @@ def _table(cases: _Cases, *, typed: bool) -> Iterator[list[str]]:
         yield [row.get(column, "") for column in columns]
 
 
-def _write_workbook(cases: _Cases, path: Path) -> None:
+def write_workbook(table: Iterator[list[str]], path: Path, title: str, wide: Collection[str]) -> None:
+    """The header and then the rows, with every cell as text."""
     import openpyxl
     from openpyxl.cell import WriteOnlyCell
     from openpyxl.styles import Alignment, Font
     from openpyxl.utils import get_column_letter
 
     workbook = openpyxl.Workbook(write_only=True)
-    sheet = workbook.create_sheet("cases")
+    sheet = workbook.create_sheet(title)
     sheet.freeze_panes = "A2"
     wrapped, bold = Alignment(wrap_text=True, vertical="top"), Font(bold=True)
 
@@ -134,12 +135,11 @@ def _write_workbook(cases: _Cases, path: Path) -> None:
             made.font = bold
         return made
 
-    table = _table(cases, typed=True)
     header = next(table)
     for number, name in enumerate(header, start=1):
         column = sheet.column_dimensions[get_column_letter(number)]
         # As Text, so that 1/2 typed later does not become a date.
-        column.width, column.number_format = 60 if name in _WIDE_COLUMNS else 22, "@"
+        column.width, column.number_format = 60 if name in wide else 22, "@"
     sheet.append([cell(name, is_header=True) for name in header])
     for row in table:
         sheet.append([cell(text) if text else None for text in row])

@@ -41,6 +41,8 @@ WITHIN_A_PROJECT = {
     "GET /runs": READ,
     "POST /runs": RUN,
     "GET /runs/{run}": READ,
+    "POST /runs/{run}/calibration": READ,
+    "GET /runs/{run}/sample": READ,
     "POST /runs/{run}/cancel": RUN,
     "GET /runs/{run}/export": READ,
     "POST /runs/{run}/pause": RUN,
@@ -136,13 +138,14 @@ def test_promoting_takes_the_scope_and_a_registered_pack(workspace, gate, monkey
     assert workspace.json("compare", *promote[1:], "tutor")["status"] == "running"
 
 
-def test_a_client_cannot_choose_the_policy_the_judge_or_the_repeats(workspace, gate):
+def test_a_client_cannot_choose_the_policy_the_judge_or_a_promotions_repeats(workspace, gate):
     digest = workspace.json("pack", "add", workspace.pack())["digest"]
     request = {"kind": "compare", "pack": digest, "instructions": BETTER}
     for loosening in (
         {"policy": "large-pack"},
         {"judge": {"model": "kind"}},
-        {"repeats": 9},
+        {"kind": "promote", "repeats": 9},
+        {"margin": 0.5},
         {"variants": [{}]},
     ):
         assert gate.post("/v1/projects/default/runs", json=request | loosening).status_code == 400

@@ -41,7 +41,7 @@ def marked(case):
         "rubric": rubric,
         "reference": CANARY,
         "domain": CANARY,
-        "metadata": {CANARY: CANARY},
+        "metadata": {CANARY: CANARY, "level": CANARY},
     }
 
 
@@ -83,6 +83,9 @@ def command_lines(workspace, runs):
         json.dumps({**label, "case_id": name}) for name in (holdout_case, make_cases()[0]["id"])
     )
     workspace.write("labels.jsonl", labels)
+    workspace.json("judge", "sample", runs[-1]["id"], "--output", "sheet.csv")
+    sheet = (workspace.folder / "sheet.csv").read_text(encoding="utf-8")
+    workspace.write("sheet.csv", sheet.replace(",,\n", ",yes,\n"))
     workspace.write("next.md", BETTER + " Be brief.")
     workspace.write("quiz.csv", "learner,score\nada,70%\n")
     workspace.write("bank.csv", "stage,question\n")
@@ -91,6 +94,9 @@ def command_lines(workspace, runs):
         yield from (f"runs {verb} {run} {reports}" for verb in ("show", "watch", "resume"))
         yield from (f"runs export {run} --format {form}" for form in ("html", "jsonl", "csv"))
         yield from (f"runs {verb} {run}" for verb in ("pause", "cancel"))
+        yield from (f"runs show {run} --by {field} {reports}" for field in ("family", "metadata.level"))
+        yield f"judge sample {run} --output report.csv --force"
+        yield f"judge calibrate --run {run} --labels sheet.csv"
     for pack in ("tutor", "unused"):
         yield f"holdout status --cases {pack}"
         yield f"plan promote --cases {pack} --candidate next.md"
@@ -100,6 +106,8 @@ def command_lines(workspace, runs):
         "auto-improve --cases tutor --force",
         "compare --cases tutor --candidate next.md",
         "teaching-bench --cases tutor",
+        "teaching-bench --cases tutor --where domain=guess",
+        "compare --cases tutor --candidate next.md --where family=guess",
         "sweep --cases tutor --temperature 0",
         "judge calibrate --cases tutor --labels labels.jsonl",
         *("doctor", "verify", "runs list", "holdout status", "pack list", "pack add base.md"),

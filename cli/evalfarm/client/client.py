@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import os
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Literal, Self
 
-from evalfarm.client import maintenance, runs
+from evalfarm.client import labelling, maintenance, runs
 from evalfarm.client.active import ActiveRevision, RevisionCache, fetch_active
 from evalfarm.client.episodes import episodes
 from evalfarm.client.http import Connection, segment
+from evalfarm_core.api.labelling import CorrectionDocument, SampleDocument
 from evalfarm_core.api.learners import CheckDocument, SessionDocument
 from evalfarm_core.api.maintenance import ErasedDocument, PruneDocument
 from evalfarm_core.api.revisions import RevisionDocument
@@ -20,6 +21,7 @@ from evalfarm_core.api.runs import RunDocument
 from evalfarm_core.api.trend import TrendDocument
 from evalfarm_core.errors import BadInput
 from evalfarm_core.model.goals import Goal
+from evalfarm_core.model.selection import as_conditions
 from evalfarm_tutoring.learning.stages import Assistance, Stage
 
 LearningCheck = CheckDocument
@@ -89,6 +91,8 @@ class Client:
         rounds: int = 1,
         proposals: int = 1,
         no_promote: bool = False,
+        where: Mapping[str, Any] | Sequence[str] = (),
+        repeats: int | None = None,
         force: bool = False,
         key: str | None = None,
         labels: Mapping[str, str] | None = None,
@@ -114,6 +118,8 @@ class Client:
             rounds=rounds,
             proposals=proposals,
             no_promote=no_promote,
+            where=as_conditions(where),
+            repeats=repeats,
             force=force,
             key=key,
             run_labels=dict(labels or {}),
@@ -124,8 +130,17 @@ class Client:
             encoding=encoding,
         )
 
-    def run(self, run_id: str) -> Run:
-        return runs.fetch(self._gate, run_id)
+    def run(self, run_id: str, *, by: str | None = None) -> Run:
+        """`by` adds `slices` to each unsealed split. It is id, family, domain or metadata.KEY."""
+        return runs.fetch_sliced(self._gate, run_id, by)
+
+    def judge_sample(self, run_id: str, count: int = 100, *, skip: int = 0) -> SampleDocument:
+        """Random draws of a run, as blind rows for people to label."""
+        return labelling.sample(self._gate, run_id, count, skip)
+
+    def judge_calibrate(self, run_id: str, labels: Mapping[str, bool | None]) -> CorrectionDocument:
+        """The judge's error and the corrected gain, from people's label for each row's `item`."""
+        return labelling.calibrate(self._gate, run_id, labels)
 
     def wait(self, run_id: str, *, timeout: float | None = None) -> Run:
         """Until the run ends or pauses, through a restart of the gate. Past `timeout` seconds it raises."""

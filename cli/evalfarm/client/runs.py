@@ -69,6 +69,14 @@ def fetch(gate: Connection, run: str, patience: float | None = None) -> RunDocum
     return RunDocument.received(gate.get(f"runs/{segment(run)}", patience=patience))
 
 
+def fetch_sliced(gate: Connection, run: str, by: str | None) -> RunDocument:
+    return (
+        RunDocument.received(gate.get(f"runs/{segment(run)}", timeout=SLOW, by=by))
+        if by
+        else fetch(gate, run)
+    )
+
+
 def control(gate: Connection, run: str, action: str, body: Any = None) -> RunDocument:
     return RunDocument.received(gate.send("POST", f"runs/{segment(run)}/{action}", body))
 

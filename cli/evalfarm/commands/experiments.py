@@ -7,7 +7,14 @@ from typing import Any
 
 import click
 
-from evalfarm.commands.options import FILE, cases_option, drop_skills_option, goal_option, run_options
+from evalfarm.commands.options import (
+    FILE,
+    cases_option,
+    drop_skills_option,
+    goal_option,
+    partial_options,
+    run_options,
+)
 from evalfarm.output.result import Output
 
 candidate_option = click.option(
@@ -19,6 +26,7 @@ candidate_option = click.option(
 @cases_option
 @click.option("--revision", type=FILE, metavar="FILE", help="Base instructions in place of the active ones.")
 @drop_skills_option
+@partial_options
 @run_options
 def teaching_bench(revision: Path | None, **options: Any) -> Output:
     """Run the training cases, fresh, and score them. Never activates anything."""
@@ -30,6 +38,7 @@ def teaching_bench(revision: Path | None, **options: Any) -> Output:
 @candidate_option
 @goal_option
 @drop_skills_option
+@partial_options
 @run_options
 def compare(candidate: Path, **options: Any) -> Output:
     """Test a candidate against the active revision on the validation cases.

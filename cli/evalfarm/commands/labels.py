@@ -67,7 +67,7 @@ def _rows(path: Path, problems: Problems) -> Iterator[Row]:
             limits = f"{MAX_LABELS:,} replies or {size(MAX_LABEL_BYTES)}"
             problems.stop(row.place, f"is past the limit of {limits}. Calibrate on a sample.", TooLarge)
         values = {_FIELDS.get(name_key(str(name)), name): value for name, value in row.values.items()}
-        yield Row(row.place, values if len(values) == len(row.values) else row.values, row.from_table)
+        yield Row(row.place, values if len(values) == len(row.values) else row.values, row.header)
 
 
 def _loose(row: Row) -> dict[str, Any]:
@@ -81,7 +81,7 @@ def _other_columns(rows: Sequence[Row]) -> list[str]:
     for row in rows:
         for name, value in _loose(row).items():
             try:
-                balance[name] += -1 if "labels" in row.values else _verdict(value) is not None
+                balance[name] += -1 if "labels" in row.values else read_verdict(value) is not None
             except ValueError:
                 balance[name] += 1 if str(value).casefold() in _AMBIGUOUS else -1
     return [name for name, votes in balance.items() if votes < 0 and not _PREFIX.match(str(name))]
@@ -107,7 +107,7 @@ def _fields(row: Row, others: Sequence[str]) -> tuple[dict[str, Any], list[str]]
         fields["labels"] = verdicts = {}
         for name, value in (*given.items(), *columns):
             try:
-                if (verdict := _verdict(value)) is not None:
+                if (verdict := read_verdict(value)) is not None:
                     verdicts[name] = verdict
             except ValueError:
                 faults.append(f"{label(name)}: must be true or false (yes or no, 1 or 0), or left blank.")
@@ -115,7 +115,7 @@ def _fields(row: Row, others: Sequence[str]) -> tuple[dict[str, Any], list[str]]
     return fields, faults
 
 
-def _verdict(value: object) -> bool | None:
+def read_verdict(value: object) -> bool | None:
     """None where nobody gave a label: a blank is never a failure."""
     word = "" if value is None else str(value).strip().casefold()
     if word in _AMBIGUOUS:

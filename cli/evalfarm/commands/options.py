@@ -66,6 +66,15 @@ def cap_options(command: F) -> F:
     )(command)
 
 
+def partial_options(command: F) -> F:
+    where = "Run only these cases. FIELD is id, family, domain or metadata.KEY. Repeatable."
+    repeats = "Run each case N times. Either option makes the run partial."
+    return _together(
+        click.option("--where", multiple=True, metavar="FIELD=VALUE", help=where),
+        click.option("--repeats", type=click.IntRange(1, 100), metavar="N", help=repeats),
+    )(command)
+
+
 def report_options(command: F) -> F:
     return _together(
         click.option("--junit", type=FILE, metavar="FILE", help="Write JUnit XML, whatever the outcome."),

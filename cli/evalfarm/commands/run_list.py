@@ -43,7 +43,14 @@ def list_runs(
             return
         header = ["Run", "Kind", "Status", "Result", "Evidence", "Labels"]
         rows: list[list[Piece]] = [
-            [run.id, run.kind, status_of(run), _gist(run), f"{run.evidence}, {run.execution}", _labels(run)]
+            [
+                run.id,
+                run.kind + " (partial)" * run.partial,
+                status_of(run),
+                _gist(run),
+                f"{run.evidence}, {run.execution}",
+                _labels(run),
+            ]
             for run in found
         ]
         columns = len(header) if any(run.labels for run in found) else -1

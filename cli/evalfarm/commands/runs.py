@@ -27,9 +27,10 @@ runs.add_command(list_runs)
 
 @runs.command()
 @run_argument
+@click.option("--by", metavar="FIELD", help="Break the scores down by id, family, domain or metadata.KEY.")
 @report_options
 @farm_options
-def show(run_id: str, junit: Path | None, markdown: Path | None) -> Output:
+def show(run_id: str, by: str | None, junit: Path | None, markdown: Path | None) -> Output:
     """Show a run as it stands. It exits 0 whatever the verdict; `watch` exits as the run did."""
     from evalfarm.client import runs as submitting
     from evalfarm.commands import follow
@@ -37,7 +38,7 @@ def show(run_id: str, junit: Path | None, markdown: Path | None) -> Output:
 
     files = ReportFiles(junit, markdown)
     with files.covering("run"), reach() as farm:
-        run = submitting.fetch(farm.gate, run_id)
+        run = submitting.fetch_sliced(farm.gate, run_id, by)
     return follow.report(run, files, exit_code=0)
 
 

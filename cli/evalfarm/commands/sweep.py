@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from evalfarm.commands.options import FILE, cases_option, drop_skills_option, run_options
+from evalfarm.commands.options import FILE, cases_option, drop_skills_option, partial_options, run_options
 from evalfarm.output.result import Output
 from evalfarm_core.errors import BadInput
 
@@ -21,6 +21,7 @@ from evalfarm_core.errors import BadInput
 @click.option("--temperature", multiple=True, metavar="T,T", help="From 0 to 2, as in 0,0.7. Repeatable.")
 @click.option("--max-tokens", multiple=True, metavar="N,N", help="As in 256,1024. Repeatable.")
 @drop_skills_option
+@partial_options
 @run_options
 def sweep(
     revision: Path | None, temperature: Sequence[str], max_tokens: Sequence[str], **options: Any

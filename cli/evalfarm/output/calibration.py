@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from evalfarm.output.terminal import Terminal
 from evalfarm_core.api import phrases
+from evalfarm_core.api.labelling import CorrectedFigure, CorrectionDocument
 from evalfarm_core.api.runs import Agreement, CalibrationDocument, Estimate
 
 _DISAGREEMENTS = 5
 _EXCERPT = 200
+_AGREEMENT = ("Labels", "Agreement", "Kappa", "False pass", "False fail")
+_BRACKETS = "  In brackets: 95% intervals, clustered by family."
 
 
 def render_calibration(calibration: CalibrationDocument, terminal: Terminal) -> None:
@@ -24,8 +27,8 @@ def render_calibration(calibration: CalibrationDocument, terminal: Terminal) -> 
     rows = [
         _row(name, found) for name, found in (*calibration.criteria.items(), ("(all)", calibration.overall))
     ]
-    terminal.table(["Criterion", "Labels", "Agreement", "Kappa", "False pass", "False fail"], rows)
-    terminal.line(("  In brackets: 95% intervals, clustered by family.", "dim"))
+    terminal.table(["Criterion", *_AGREEMENT], rows)
+    terminal.line((_BRACKETS, "dim"))
     if calibration.worst_disagreements:
         terminal.line()
         terminal.line(("Worst disagreements", "bold"))
@@ -36,6 +39,26 @@ def render_calibration(calibration: CalibrationDocument, terminal: Terminal) -> 
             terminal.single_line(
                 f"    {difference.criterion_id}: {error}. ", (_excerpt(difference.rationale), "dim")
             )
+
+
+def render_correction(found: CorrectionDocument, terminal: Terminal) -> None:
+    labelled = f"{found.labelled:,} of {found.available:,} {found.split} draws labelled in full"
+    terminal.line((f"Judge against people on run {found.run}", "bold"), (f"  {labelled}", "dim"))
+    terminal.table(["Arm", *_AGREEMENT], [_row(arm.name, arm.agreement) for arm in found.arms])
+    rows = [[arm.name, *_corrected(arm.score, ".3f")] for arm in found.arms]
+    rows += [["Gain", *_corrected(found.gain, "+.3f")]] if found.gain else []
+    terminal.line()
+    terminal.table(["", "By the judge", "Corrected"], rows)
+    terminal.line((_BRACKETS, "dim"))
+    terminal.line()
+    for note in found.notes:
+        terminal.single_line(note)
+    terminal.line(("Evidence  ", "dim"), found.measures)
+
+
+def _corrected(figure: CorrectedFigure, style: str) -> list[str]:
+    low, high = figure.interval or (None, None)
+    return [f"{figure.judged:{style}}", _figure(Estimate(value=figure.corrected, low=low, high=high), style)]
 
 
 def _row(name: str, found: Agreement) -> list[str]:

@@ -28,13 +28,15 @@ def junit_of_run(run: RunDocument) -> str:
         "candidate",
     ):
         _element(properties, "property", name=name, value=str(getattr(run, name) or ""))
-    case = _element(suite, "testcase", classname="evalfarm.run", name=run.kind)
+    case = _element(suite, "testcase", classname="evalfarm.run", name=run.kind + " (partial)" * run.partial)
+    account = "\n".join((phrases.outcome(run), *run.notes, run.measures))
     if run.status == "running" and not run.error:
         _element(case, "skipped", message=f"Run {run.id} has not ended, so there is no verdict yet.")
     elif run.exit_code:
         code = run.error.code if run.error else run.status
-        _element(case, "failure" if run.exit_code == 1 else "error", type=code, message=phrases.outcome(run))
-    _element(case, "system-out", "\n".join((phrases.outcome(run), *run.notes, run.measures)))
+        tag = "failure" if run.exit_code == 1 else "error"
+        _element(case, tag, account, type=code, message=phrases.outcome(run))
+    _element(case, "system-out", account)
     for name, split in run.splits.items():
         _split(_element(root, "testsuite", name=name), name, split)
     return _document(root)
@@ -48,24 +50,31 @@ def junit_of_error(kind: str, error: EvalfarmError) -> str:
 
 
 def _split(suite: Element, name: str, split: SplitDocument) -> None:
+    """GitLab shows no attribute and no suite's output, so each test repeats the figures as its own text."""
     missing = "\n".join((*phrases.shortfall(split), *map(phrases.missing_episode, split.missing_episodes)))
     worst = "\n".join(f"{each.family}: {each.delta:+.2f}" for each in split.worst_families)
+    score = f"Score {split.score:.3f}." if split.score is not None else None
+    summary = "\n".join(
+        filter(None, (phrases.scope(split), phrases.gain(split), score, *phrases.remarks(split)))
+    )
     if not split.rules:
         case = _element(suite, "testcase", classname=f"evalfarm.{name}", name="Nothing missing")
         if split.missing:
             _element(case, "error", missing, type="missing_evidence", message=f"{split.missing:,} missing")
+        _element(case, "system-out", summary)
     for rule in split.rules:
         case = _element(suite, "testcase", classname=f"evalfarm.{name}", name=rule.title)
         message = f"{rule.figure}; needs {rule.threshold}"
         if rule.passed is None:
             _element(case, "skipped", message=message)
         elif rule.reason in _INVALIDATING and not rule.passed:
-            _element(case, "error", missing, type=rule.reason, message=message)
+            _element(case, "error", f"{message}\n{missing}".strip(), type=rule.reason, message=message)
         elif not rule.passed:
-            _element(case, "failure", worst, type=rule.reason, message=message)
-    score = f"Score {split.score:.3f}." if split.score is not None else None
-    summary = (phrases.scope(split), phrases.gain(split), score, *phrases.remarks(split))
-    _element(suite, "system-out", "\n".join(filter(None, summary)))
+            _element(
+                case, "failure", f"{message}\n{summary}\n{worst}".strip(), type=rule.reason, message=message
+            )
+        _element(case, "system-out", f"{message}\n{summary}")
+    _element(suite, "system-out", summary)
 
 
 def _element(parent: Element | None, tag: str, text: str = "", **attributes: str) -> Element:

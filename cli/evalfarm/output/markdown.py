@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from evalfarm_core.api import phrases
+from evalfarm_core.api import phrases, tables
 from evalfarm_core.api.runs import Incomplete, RunDocument, SplitDocument
 from evalfarm_core.errors import EvalfarmError
 from evalfarm_core.io.escape import printable
@@ -23,17 +23,19 @@ _LINKS = re.compile(r"(?<=[@#])(?=\w)|(?<=:)(?=//)|(?<=www)(?=\.)", re.IGNORECAS
 def markdown_of_run(run: RunDocument) -> str:
     revisions = " → ".join(f"`{short(digest)}`" for digest in (run.incumbent, run.candidate) if digest)
     blocks = [
-        f"## {_ICONS.get(run.exit_code, '⚠️')} evalfarm {run.kind}: {run.status}",
+        f"## {_ICONS.get(run.exit_code, '⚠️')} evalfarm {run.kind}: {run.status}" + " (partial)" * run.partial,
         _prose(phrases.outcome(run)),
+        _bullets(run.notes),
     ]
     for name, split in run.splits.items():
         blocks += [f"### {name.capitalize()}", *_split(split)]
+        blocks += [_table(*table) for table in tables.breakdowns(run, split)]
         if name == "train" and run.proposal:
             skill = run.proposal.skill
             proposed = [f"**{_text(skill.title)}**: {_text(skill.instructions)}"] if skill else []
             blocks += ["### Proposal", *proposed, _bullets(_missing(run.proposal))]
     blocks += [
-        _bullets(filter(None, (*run.notes, phrases.next_step(run)))),
+        _prose(phrases.next_step(run) or ""),
         f"> {run.measures}",
         f"<sub>Run `{run.id}` · {revisions} · {run.policy} policy · goal {run.goal} · "
         f"{phrases.spending(run.usage)}</sub>",
@@ -66,7 +68,11 @@ def _missing(part: Incomplete) -> list[str]:
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    lines = [header, ["---"] * len(header), *([_text(cell) for cell in row] for row in rows)]
+    lines = [
+        [_text(cell) for cell in header],
+        ["---"] * len(header),
+        *([_text(cell) for cell in row] for row in rows),
+    ]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines) if rows else ""
 
 

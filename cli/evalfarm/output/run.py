@@ -5,7 +5,7 @@ from __future__ import annotations
 from evalfarm.output.calibration import render_calibration
 from evalfarm.output.search import render_search
 from evalfarm.output.terminal import Piece, Terminal
-from evalfarm_core.api import phrases
+from evalfarm_core.api import phrases, tables
 from evalfarm_core.api.runs import Incomplete, ProposalDocument, RunDocument, SplitDocument
 from evalfarm_core.records import short
 
@@ -19,11 +19,13 @@ def status_of(run: RunDocument) -> tuple[str, str]:
 
 
 def render_run(run: RunDocument, terminal: Terminal) -> None:
-    terminal.line((f"{run.kind} {run.id}", "bold"), (_subject(run), "dim"))
+    terminal.line((f"{run.kind} {run.id}" + " (partial)" * run.partial, "bold"), (_subject(run), "dim"))
     for name, split in run.splits.items():
         terminal.line()
         terminal.line((name.capitalize(), "bold"), (f"  {phrases.scope(split)}", "dim"))
         (_training if name == "train" else _paired)(split, terminal)
+        for table in tables.breakdowns(run, split):
+            terminal.table(*table)
         _missing(split, terminal)
         for remark in phrases.remarks(split):
             terminal.single_line((f"  {remark}", "dim"))
@@ -44,7 +46,7 @@ def render_run(run: RunDocument, terminal: Terminal) -> None:
     status, style = status_of(run)
     terminal.line((f"{status.upper()}  ", f"bold {style}"), phrases.outcome(run))
     for note in filter(None, (*run.notes, phrases.next_step(run))):
-        terminal.single_line(note)
+        terminal.single_line((note, "yellow" if note.startswith("Warning") else ""))
     _usage(run, terminal)
     terminal.line(("Evidence  ", "dim"), run.measures)
 
@@ -67,7 +69,11 @@ def _training(split: SplitDocument, terminal: Terminal) -> None:
         failed = [row for row in split.criteria if row.passed[0] < row.judged][:_ROWS]
         if failed:
             rows: list[list[Piece]] = [
-                [row.id, f"{row.judged - row.passed[0]:,} of {row.judged:,}", (row.description, "dim")]
+                [
+                    row.id,
+                    f"{row.judged - row.passed[0]:,} of {row.judged:,}",
+                    (row.description or f"in {row.wordings:,} wordings", "dim"),
+                ]
                 for row in failed
             ]
             terminal.table(["Most failed criteria", "Failed", ""], rows)

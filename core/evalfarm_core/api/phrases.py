@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from evalfarm_core.api.reasons import finding_in_words, reasons_in_words
+from evalfarm_core.api.reasons import finding_in_words, reasons_in_words, why_invalid
 from evalfarm_core.api.runs import Incomplete, MissingEpisode, RunDocument, SplitDocument, Usage
 from evalfarm_core.records import short
 
@@ -36,8 +36,7 @@ def outcome(run: RunDocument) -> str:
     if run.status == "rejected":
         return f"The candidate failed {_on(run)}: {reasons_in_words(run)}. The pointer did not move."
     if run.status == "invalid":
-        cause = "Evidence is missing" if "missing_evidence" in run.reasons else "A model changed part-way"
-        return f"{cause}, so there is no score and no verdict."
+        return f"{why_invalid(run)}, so there is no score and no verdict."
     if run.progress:
         return f"Waiting for {run.progress.waiting_for or 'replies'}."
     return _finding(run)
@@ -89,7 +88,8 @@ def remarks(split: SplitDocument) -> Iterator[str]:
         yield f"This validation split had seen {seen} before this run.{wear}"
     for arm in split.arms:
         for flag, episodes in arm.flags.items():
-            yield f"{arm.name}: the actor {_FLAGS[flag]} in {count(episodes, 'episode')}."
+            if flag in _FLAGS:  # The others have a warning of their own.
+                yield f"{arm.name}: the actor {_FLAGS[flag]} in {count(episodes, 'episode')}."
     if any(arm.failed_attempts for arm in split.arms):
         tries = (
             f"{arm.name} {arm.attempts:,} ({sum(arm.failed_attempts.values()):,} failed)"

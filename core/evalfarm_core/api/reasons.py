@@ -31,6 +31,14 @@ def reasons_in_words(run: RunDocument) -> str:
     return f"{', '.join(first)} and {final}" if first else final
 
 
+def why_invalid(run: RunDocument) -> str:
+    if "missing_evidence" in run.reasons:
+        return "Evidence is missing"
+    if "default_cap" in run.reasons:
+        return "Replies that a default limit cut off could have changed the outcome"
+    return "A model changed part-way"
+
+
 def finding_in_words(split: SplitDocument) -> str:
     """A sentence with a space before it, or nothing."""
     return f" Finding: {_FINDINGS.get(split.finding, split.finding)}." if split.finding else ""

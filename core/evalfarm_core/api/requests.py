@@ -1,16 +1,17 @@
-"""What a client may ask for. Policy, judge, repeats and addresses are not among it: they are the farm's."""
+"""What a client may ask for. Policy, judge and addresses are not among it, nor a promotion's repeats."""
 
 from __future__ import annotations
 
 from typing import Annotated
 
-from pydantic import Field, StrictBool, StrictInt, StringConstraints, model_validator
+from pydantic import BeforeValidator, Field, StrictBool, StrictInt, StringConstraints, model_validator
 
 from evalfarm_core.api.labels import RunLabels
 from evalfarm_core.api.runs import Kind
 from evalfarm_core.model.cases import Name
 from evalfarm_core.model.goals import Goal
 from evalfarm_core.model.revisions import MAX_BASE_CHARACTERS
+from evalfarm_core.model.selection import as_conditions
 from evalfarm_core.protocol.run_control import Caps
 from evalfarm_core.records import Record
 
@@ -21,6 +22,12 @@ MAX_LABELS = 100_000
 Instructions = Annotated[str, StringConstraints(max_length=MAX_BASE_CHARACTERS)]
 Rounds = Annotated[StrictInt, Field(ge=1, le=50)]
 Proposals = Annotated[StrictInt, Field(ge=1, le=16)]
+Repeats = Annotated[StrictInt, Field(ge=1, le=100)]
+Where = Annotated[
+    tuple[Annotated[str, StringConstraints(max_length=1000)], ...],
+    Field(max_length=1000),
+    BeforeValidator(as_conditions),
+]
 
 
 class CapsRequest(Record):
@@ -62,6 +69,9 @@ class RunRequest(CapsRequest):
     """With more than one of either, `auto-improve` searches on training before it tests one finalist."""
     no_promote: StrictBool = False
     """Ends `auto-improve` after validation."""
+    where: Where = ()
+    """FIELD=VALUE conditions that pick the cases. Like `repeats`, they make the run partial."""
+    repeats: Repeats | None = None
     force: StrictBool = False
     """Lifts auto-improve's cooldown, and nothing else."""
     key: Annotated[str, StringConstraints(min_length=1, max_length=500)] | None = None

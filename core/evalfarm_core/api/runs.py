@@ -7,7 +7,7 @@ from typing import Literal
 
 from evalfarm_core.api.base import Document, Nested, Page, Problem, when_set
 from evalfarm_core.api.revisions import Skill
-from evalfarm_core.api.scores import Caution, LengthEffect, UnstableCase
+from evalfarm_core.api.scores import Caution, LengthEffect, Slice, UnstableCase
 from evalfarm_core.api.search import SearchDocument
 from evalfarm_core.model.cases import Split
 from evalfarm_core.model.goals import DEFAULT_MARGIN, Finding, Goal
@@ -133,6 +133,8 @@ class SplitDocument(Incomplete):
     length: LengthEffect | None = None
     unstable_cases: int = 0
     most_unstable: list[UnstableCase] = []
+    slices: list[Slice] | None = when_set()
+    """Only when asked for with `by`, and never for a sealed holdout. Worst first."""
     reasons: list[str]
     rules: list[RuleDocument]
     notes: list[str]
@@ -327,6 +329,10 @@ class RunDocument(Document):
     policy: Policy
     goal: Goal = "better"
     margin: float = DEFAULT_MARGIN
+    partial: bool = False
+    """It ran only the cases in `where`, or with repeats of the client's choosing. It cannot promote."""
+    where: list[str] = []
+    sliced_by: str | None = when_set()
     pack: str
     repeats: int
     incumbent: str | None

@@ -28,10 +28,20 @@ Position = Annotated[str, Query(pattern=r"^[0-9]{1,12}$")]
 
 @router.get("/splits/{split}/episodes")
 def list_episodes(
-    access: Reader, run: str, split: Split, flipped: bool = False, limit: Limit = 50, cursor: Position = "0"
+    access: Reader,
+    run: str,
+    split: Split,
+    flipped: bool = False,
+    confirmation: bool = False,
+    limit: Limit = 50,
+    cursor: Position = "0",
 ) -> Page[EpisodeDocument]:
-    """In the pack's order, arm after arm. With `flipped`, only where the arms differ on a criterion."""
+    """In the pack's order, arm after arm. With `flipped`, only where the arms differ on a criterion.
+
+    With `confirmation`, those that `large-pack` ran to confirm losses, in place of the split's own.
+    """
     episodes = sealing.episodes_of(load_run(access.project, run), split)
+    episodes = episodes.confirmations() if confirmation else episodes
     arms = len(episodes.order.arms)
     start, skipped = divmod(int(cursor), arms)
     draws = episodes.draws(start=start, flipped=flipped)

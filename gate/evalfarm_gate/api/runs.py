@@ -11,6 +11,7 @@ from evalfarm_gate.project.packs import StoredPack, find_pack, registrations
 from evalfarm_gate.runs import closing, control, listing, sealing
 from evalfarm_gate.runs.filters import RunFilters
 from evalfarm_gate.runs.kinds import kind_of
+from evalfarm_gate.runs.slices import sliced_document
 from evalfarm_gate.runs.state import load_run
 from evalfarm_gate.runs.submission import submit
 from evalfarm_gate.runs.view import run_document
@@ -37,8 +38,10 @@ def list_runs(access: Reader, paging: Paging, wanted: RunFilters) -> RunPage:
 
 
 @router.get("/{run}")
-def show_run(access: Reader, run: str) -> RunDocument:
-    return run_document(load_run(access.project, run))
+def show_run(access: Reader, run: str, by: str | None = None) -> RunDocument:
+    """`by` adds `slices` to each unsealed split. It is id, family, domain or metadata.KEY."""
+    found = load_run(access.project, run)
+    return run_document(found) if by is None else sliced_document(found, by)
 
 
 @router.post("/{run}/pause")

@@ -56,7 +56,7 @@ def behaviour(project: Project) -> Behaviour:
 def _scores(run: Run) -> Iterator[tuple[_Alike, RunScore]]:
     """From the run's document, which has already sealed what must be."""
     told, models = run_document(run), run.spec.models
-    if told.diagnostic:
+    if told.diagnostic or told.partial:
         return
     setup = tuple(
         canonical_bytes(models[role]) for role in sorted(models.keys() & {"actor", "judge", "learner"})

@@ -16,6 +16,7 @@ from evalfarm_gate.exports.unscored import draws_so_far
 from evalfarm_gate.runs import sealing
 from evalfarm_gate.runs.state import Run
 from evalfarm_gate.scoring.episodes import Episode, Episodes, OrderEpisodes
+from evalfarm_gate.scoring.grades import grade_of
 from evalfarm_gate.scoring.reports import Draw
 
 
@@ -23,6 +24,7 @@ class MarkDocument(Document):
     criterion_id: str
     description: str
     critical: bool
+    weight: float = 1
     passed: bool
     rationale: str
 
@@ -43,7 +45,7 @@ class EpisodeDocument(Document):
     scored: bool = True
     """False if it was run only to test a family in doubt, and enters no score."""
     score: float | None
-    """The share of its criteria that it passed. Null if it is missing."""
+    """The weighted share of its criteria that it passed. Null if it is missing."""
     flipped: bool
     """The arms differ on a criterion, in this repeat of this case."""
     flags: tuple[Flag, ...]
@@ -100,6 +102,7 @@ def _document(case: Case, draw: Draw, arm: str, episode: Episode | None, scored:
             criterion_id=row.id,
             description=row.description,
             critical=row.critical,
+            weight=row.weight,
             passed=mark.passed,
             rationale=mark.rationale,
         )
@@ -117,7 +120,7 @@ def _document(case: Case, draw: Draw, arm: str, episode: Episode | None, scored:
         missing=episode is None,
         provisional=not scored,
         scored=draw.scored,
-        score=sum(mark.passed for mark in marks) / len(marks) if marks else None,
+        score=grade_of(case.rubric, [mark.passed for mark in marks]).score if marks else None,
         flipped=draw.flipped,
         flags=episode.judgment.flags if episode else (),
         reply=replies[-1] if replies else None,

@@ -13,6 +13,10 @@ from evalfarm_gate.runs.state import Run
 def as_json_lines(run: Run, document: RunDocument) -> Iterator[str]:
     # ASCII, so that no reader takes U+2028 for the end of a line and no terminal acts on a reply.
     yield json.dumps({"record": "run", "format": "run-export/1", **document.model_dump(mode="json")}) + "\n"
-    label = {"record": "episode", "run": run.id, **document.model_dump(include={"evidence", "execution"})}
+    label = {
+        "record": "episode",
+        "run": run.id,
+        **document.model_dump(include={"evidence", "execution", "partial"}),
+    }
     for episode in open_episodes(run):
         yield json.dumps({**label, **episode.model_dump(mode="json")}) + "\n"

@@ -27,6 +27,7 @@ COLUMNS = (
     *("expected", "missing", "families", "wins", "losses", "ties", "incumbent_score", "candidate_score"),
     *("mean_delta", "interval_low", "interval_high", "p_value", "reasons", "note"),
     *("criterion", "labels", "agreement", "kappa", "false_pass", "false_fail"),
+    *("goal", "finding", "partial", "scored"),
 )
 
 # Without it Excel reads the file in the machine's own code page.
@@ -41,7 +42,8 @@ _CUT = " [cut here; the JSON Lines export has it all]"
 
 def as_csv(run: Run, document: RunDocument) -> Iterator[str]:
     yield _BYTE_ORDER_MARK + ",".join(COLUMNS) + "\r\n"
-    label = {"run": run.id, "evidence": document.evidence, "execution": document.execution}
+    label: Row = {"run": run.id, "evidence": document.evidence, "execution": document.execution}
+    label |= {"goal": document.goal, "partial": document.partial}
     for row in _aggregates(document):
         yield _line(label | row)
     for episode in open_episodes(run):
@@ -95,7 +97,9 @@ def _aggregates(run: RunDocument) -> Iterator[Row]:
 
 def _episode(episode: EpisodeDocument) -> Row:
     marks = episode.marks
-    return episode.model_dump(include={"split", "case_id", "family", "repeat", "arm", "score", "reply"}) | {
+    return episode.model_dump(
+        include={"split", "case_id", "family", "repeat", "arm", "score", "reply", "scored"}
+    ) | {
         "record": "episode",
         "status": "missing" if episode.missing else "provisional" if episode.provisional else "judged",
         "flipped": episode.flipped,

@@ -11,7 +11,7 @@ from functools import cached_property
 from evalfarm_core.model.goals import Finding, Goal
 from evalfarm_gate.policy import rules
 from evalfarm_gate.policy.evidence import Tally
-from evalfarm_gate.policy.rules import LEVEL, MIN_FAMILIES, Rule
+from evalfarm_gate.policy.rules import LEVEL, MIN_FAMILIES, MIN_GAIN, Rule
 from evalfarm_gate.policy.statistics import t_quantile
 
 _MOST_FAMILIES_ADVISED = 100_000
@@ -92,13 +92,13 @@ class MeanTest:
         if self.met:
             return None
         if self.goal == "better":
+            if self.finding == "no_worse" and tally.gain < MIN_GAIN:
+                return "If this change is not meant to raise the score, test it with --goal no-worse."
             if tally.families >= MIN_FAMILIES and tally.losses == 0 < tally.wins < _FEWEST_WINS:
                 return (
                     f"No family lost, but the sign test needs at least {_FEWEST_WINS} wins and drops ties. "
                     "Add families that the incumbent gets wrong."
                 )
-            if self.finding == "no_worse":
-                return "If this change is not meant to raise the score, test it with --goal no-worse."
             return None
         if self.finding == "worse":
             return f"The candidate scores measurably lower, and its loss may be {margin} or more."

@@ -15,6 +15,7 @@ from evalfarm_gate.project import pointer
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.project.packs import StoredPack, split_of
 from evalfarm_gate.runs.kinds import kind_of
+from evalfarm_gate.runs.partial import narrowed
 from evalfarm_gate.runs.savings.keys import KEY_VERSION
 from evalfarm_gate.runs.state import Spec
 from evalfarm_storage.store import Store
@@ -58,7 +59,7 @@ def freeze(project: Project, request: RunRequest, pack: StoredPack, by: str) -> 
         reuse_key=KEY_VERSION,
         warnings=tuple(copied_families(store, pack, splits)),
     )
-    return kind.freeze(spec, project, request, pack)
+    return kind.freeze(narrowed(spec, store, request), project, request, pack)
 
 
 def copied_families(store: Store, pack: StoredPack, splits: Iterable[Split]) -> Iterator[str]:

@@ -78,6 +78,10 @@ class Spec(Stored):
     """A release can neither decide nor verify a run under rules that came after it."""
     goal: Goal = "better"
     margin: float = DEFAULT_MARGIN
+    partial: bool = False
+    where: tuple[str, ...] = ()
+    selections: dict[Split, Digest] = {}
+    """The cases of each split that `where` picked."""
     repeats: int
     models: dict[Role, Model]
     variants: tuple[Arm, ...] = ()

@@ -82,5 +82,6 @@ def _bench(run: Run) -> BenchSummary | None:
         actor_models=report.actor_models,
         judge_models=report.judge_models,
         score=report.arms[0].score,
+        partial=spec.partial,
         cost=total(spend for stage in run.state.stages for spend in stage.spend.values()).cost,
     )

@@ -13,7 +13,7 @@ from evalfarm_core.api.runs import (
 from evalfarm_core.model.cases import SPLITS, Split
 from evalfarm_core.model.roles import ExecutionKind, execution_of
 from evalfarm_core.protocol.run_control import Progress, total
-from evalfarm_gate.runs import sealing
+from evalfarm_gate.runs import partial, sealing
 from evalfarm_gate.runs.control import is_repairable
 from evalfarm_gate.runs.kinds import kind_of
 from evalfarm_gate.runs.missing import missing_fields
@@ -63,13 +63,21 @@ def run_document(run: Run) -> RunDocument:
         policy=spec.policy,
         goal=spec.goal,
         margin=spec.margin,
+        partial=spec.partial,
+        where=list(spec.where),
         pack=spec.pack,
         repeats=spec.repeats,
         incumbent=spec.incumbent,
         candidate=kind.candidate(run),
         generation=spec.generation,
         splits=splits,
-        notes=[*_warnings(splits), *spec.warnings, *kind.notes(run), *savings_notes(run, savings, progress)],
+        notes=[
+            *partial.notes(spec),
+            *_warnings(splits),
+            *spec.warnings,
+            *kind.notes(run),
+            *savings_notes(run, savings, progress),
+        ],
         repairable=is_repairable(run),
         usage=usage,
         savings=savings,

@@ -109,7 +109,7 @@ def new_order(
 
 
 def stored_split(run: Run, split: Split) -> StoredSplit:
-    return run.project.store.get(run.spec.splits[split], StoredSplit)
+    return run.project.store.get(run.spec.selections.get(split) or run.spec.splits[split], StoredSplit)
 
 
 # Every step walks the course from its top, so a run of many stages would read each report many times.

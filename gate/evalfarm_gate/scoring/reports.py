@@ -176,7 +176,7 @@ class SplitReport(Stored):
 
     @property
     def invalid(self) -> bool:
-        return bool({"missing_evidence", "model_changed"} & set(self.reasons))
+        return bool({"missing_evidence", "model_changed", "default_cap"} & set(self.reasons))
 
     @property
     def undecided(self) -> bool:

@@ -34,6 +34,7 @@ class Graded(NamedTuple):
     actor_models: tuple[str, ...]
     judge_model: str | None
     flags: tuple[Flag, ...]
+    reply_characters: int
 
 
 class Gap(NamedTuple):
@@ -156,6 +157,7 @@ class OrderResults:
                 once(body.actor_models),
                 body.judge_model and sys.intern(body.judge_model),
                 body.flags,
+                body.reply_characters,
             )
             for episode, body in self.last_results()
             if isinstance(body, Judgment)

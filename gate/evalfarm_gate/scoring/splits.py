@@ -9,6 +9,7 @@ from evalfarm_core.errors import Damaged
 from evalfarm_core.model.results import Flag
 from evalfarm_gate.policy import Evidence, GatePolicy, Look, Pair, advance, split_score
 from evalfarm_gate.project.packs import StoredSplit
+from evalfarm_gate.scoring import cautions
 from evalfarm_gate.scoring.criteria import most_failed
 from evalfarm_gate.scoring.families import keep_families
 from evalfarm_gate.scoring.gaps import GapCount
@@ -47,13 +48,20 @@ def decide_split(
         raise Damaged(
             f"A split's looks do not follow from its policy: {error}. Run `evalfarm verify`."
         ) from None
-    report = _report(split, list(zip(looks, markings, strict=False)), gaps.gaps(), reasons)
+    marked = list(zip(looks, markings, strict=False))
+    report = _report(split, marked, gaps.gaps(), reasons)
     if reasons:
         return report
     if decision is None:
         return report.model_copy(update=_as_stored(looks[-1], sizes))
+    scored = list(_draws(marking for look, marking in marked if look.scored))
+    if cautions.default_cap_may_decide(scored, decision, policy.terms):
+        return _report(split, marked, gaps.gaps(), ("default_cap",))
+    length = cautions.length_of(scored)
     return report.model_copy(
         update={
+            "length": length,
+            "warnings": (*report.warnings, *cautions.length_cautions(length)),
             "reasons": decision.reasons,
             "decision": decision.model_copy(update={"by_family": decision.by_family[:_WORST_FAMILIES]}),
             "by_family": keep_families(decision.by_family, keep),
@@ -95,12 +103,14 @@ def _report(
     actor_models, judge_models = _served([marking for _, marking in looks])
     names = [arm.name for arm in own[0].results.order.arms]
     unstable, most_unstable = unstable_cases(() if reasons else _draws(own), names)
+    arms = tuple(_arm_report(own, () if reasons else scored, arm) for arm in range(len(names)))
     return SplitReport(
         expected=_episodes(own),
         families=split.families,
         gaps=gaps,
         reasons=reasons,
-        arms=tuple(_arm_report(own, () if reasons else scored, arm) for arm in range(len(names))),
+        arms=arms,
+        warnings=tuple(cautions.flag_cautions(arms)),
         actor_models=actor_models,
         judge_models=judge_models,
         criteria=() if reasons else most_failed([marking.criteria for marking in scored]),

@@ -12,7 +12,7 @@ from evalfarm_gate.runs.state import Run
 
 class Compare(RunKind):
     shares_results = True
-    takes = frozenset({"instructions", "drop_skills", "goal"})
+    takes = frozenset({"instructions", "drop_skills", "goal", "where", "repeats"})
 
     def check(self, request: RunRequest) -> None:
         if request.instructions is None:

@@ -12,7 +12,7 @@ from evalfarm_gate.runs.work import Training, new_arm
 
 class TeachingBench(RunKind):
     shares_results = True
-    takes = frozenset({"instructions", "drop_skills"})
+    takes = frozenset({"instructions", "drop_skills", "where", "repeats"})
 
     def outline(self, request: RunRequest, settings: Settings) -> list[Outlined]:
         return [Outlined("train")]
