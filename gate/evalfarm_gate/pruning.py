@@ -17,7 +17,7 @@ from evalfarm_core.records import Digest
 from evalfarm_gate.project import pointer
 from evalfarm_gate.project.context import Project, time_of_id
 from evalfarm_gate.runs import index
-from evalfarm_gate.runs.control import is_repairable
+from evalfarm_gate.runs.repair import is_repairable
 from evalfarm_gate.runs.state import Run, Tombstone, Verdict, find_run, load_run
 from evalfarm_gate.runs.summary import RunSummary
 from evalfarm_gate.scoring.reports import DrawPage

@@ -14,7 +14,7 @@ from evalfarm_core.model.revisions import Revision
 from evalfarm_core.records import Digest
 from evalfarm_gate.bench.audit import check_learners
 from evalfarm_gate.improve import knowledge
-from evalfarm_gate.project import ledger, pointer
+from evalfarm_gate.project import ledger, pointer, portions
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.project.packs import StoredSplit, find_pack, images_of, registrations
 from evalfarm_gate.runs import index
@@ -175,7 +175,9 @@ def _was_earned(project: Project, generation: pointer.Generation, before: Digest
     return (
         (verdict.status, verdict.candidate) == ("accepted", generation.revision)
         and (run.spec.generation, run.spec.incumbent) == (generation.number - 1, before)
-        and run.stage("holdout") is not None
+        and (
+            run.stage("holdout") is not None or (verdict.validation_only and generation.basis.validation_only)
+        )
     )
 
 
@@ -185,7 +187,11 @@ def _check_ledger(project: Project, runs: list[_Claims], findings: _Findings) ->
         entries = ledger.entries(project.store)
         holdouts = [entry.split for entry in entries if entry.use == "holdout"]
         expect(len(set(holdouts)) == len(holdouts), "a holdout was consumed twice")
-        recorded = {(entry.run, entry.use): entry.split for entry in entries}
+        for problem in portions.audit(project.store, entries):
+            expect(False, problem)
+        bundled = {entry.split for entry, _ in ledger.used(project.store)}
+        expect(bundled >= {entry.split for entry in entries}, "its index of fingerprints lacks a split")
+        recorded = {(entry.run, entry.use): entry.portion_of or entry.split for entry in entries}
         for run in runs:
             for split in sorted(run.begun):
                 if recorded.get((run.run, split)) != run.splits[split]:

@@ -1,5 +1,7 @@
 """A holdout is spent once, and cannot be brought back under another name."""
 
+import json
+
 import pytest
 
 from tests.support.packs import BETTER, make_cases, text_of
@@ -113,3 +115,15 @@ def test_unsealing_shows_the_families_and_is_on_the_record(workspace, spent):
     assert (opened["sealed"], len(opened["worst_families"])) == (False, 6)
     assert workspace.json("holdout", "status")["consumed"][0]["unsealed_by"].endswith("(local)")
     assert workspace.experiment("promote", spent, NEXT, exit=4)["error"]["code"] == "holdout_consumed"
+
+
+def test_of_five_racing_promotions_only_the_winner_spends_its_holdout(workspace, monkeypatch):
+    workspace.init()
+    racing = [workspace.experiment("promote", make_cases(seed=n), BETTER, "--detach") for n in range(5)]
+    workspace.serve().aim(monkeypatch)
+
+    ends = [json.loads(workspace.run("runs", "watch", run["id"], "--json").out) for run in racing]
+
+    [winner] = [run["id"] for run in ends if run["activated"]]
+    assert [run["error"]["code"] for run in ends if not run["activated"]] == ["stale_incumbent"] * 4
+    assert [each["run"] for each in workspace.json("holdout", "status")["consumed"]] == [winner]

@@ -4,6 +4,9 @@ import json
 
 import pytest
 
+from evalfarm_core.protocol.run_control import Caps
+from evalfarm_gate.runs import control, sealing
+from evalfarm_gate.runs.state import load_run
 from evalfarm_simulator import Reply
 from tests.support.packs import make_cases, text_of
 
@@ -84,15 +87,50 @@ def test_an_invalid_validation_is_repaired_by_running_only_what_is_missing(works
     assert workspace.json("verify")["ok"]
 
 
-def test_an_invalid_holdout_stays_consumed_and_is_never_run_again(workspace):
+@pytest.fixture
+def invalid_holdout(workspace):
     cases = make_cases()
-    spoil(workspace, [case for case in cases if case["split"] == "holdout"][:1], Reply.error(500))
+    spoil(workspace, [case for case in cases if case["split"] == "holdout"][:1], Reply.text("No idea."))
     run = workspace.experiment("promote", cases, exit=3)
-    assert (run["splits"]["holdout"]["missing"], run["repairable"]) == (2, False)
-
+    assert (run["splits"]["holdout"]["missing"], run["repairable"]) == (2, True)
     workspace.simulator.behaviour.intercept = None
+    return run
+
+
+def test_an_invalid_holdout_is_repaired_by_its_own_run_and_stays_consumed_for_others(
+    workspace, invalid_holdout
+):
+    assert workspace.experiment("promote", exit=4)["error"]["code"] == "holdout_consumed"
     before = workspace.calls
 
-    assert workspace.json("runs", "resume", run["id"], exit=3)["status"] == "invalid"
-    assert workspace.experiment("promote", cases, exit=4)["error"]["code"] == "holdout_consumed"
-    assert (workspace.calls, workspace.generation) == (before, 0)
+    run = workspace.json("runs", "resume", invalid_holdout["id"])
+
+    assert (run["activated"], len(run["repaired_verdicts"]), workspace.calls - before) == (True, 1, 2)
+    assert workspace.json("verify")["ok"]
+
+
+@pytest.mark.parametrize("obstacle", ["unsealed", "has changed"])
+def test_a_holdout_is_not_repaired_once_it_is_unsealed_or_the_incumbent_has_changed(
+    workspace, invalid_holdout, obstacle
+):
+    if obstacle == "unsealed":
+        workspace.json("holdout", "unseal", invalid_holdout["id"])
+    else:
+        workspace.experiment("promote", make_cases(seed=1))
+    before = workspace.calls
+
+    run = workspace.json("runs", "resume", invalid_holdout["id"], exit=3)
+
+    assert (run["status"], run["repairable"], workspace.calls) == ("invalid", False, before)
+    assert obstacle in run["notes"][-1]
+
+
+def test_a_repair_that_races_with_unsealing_activates_nothing(workspace, invalid_holdout):
+    project = workspace.farm().project("default")
+    as_the_admin_read_it = load_run(project, invalid_holdout["id"])
+    control.resume(project, invalid_holdout["id"], Caps())
+    sealing.unseal(as_the_admin_read_it, "admin")
+
+    run = workspace.json("runs", "resume", invalid_holdout["id"], exit=4)
+
+    assert (run["error"]["code"], workspace.generation) == ("repair_refused", 0)

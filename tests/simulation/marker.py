@@ -70,7 +70,7 @@ def status(mirror, state):
         return "invalid"
     if spec["kind"] == "teaching-bench":
         return "completed"
-    for split in ("validation",) if spec["kind"] == "compare" else ("validation", "holdout"):
+    for split in ("validation", "holdout") if "holdout" in spec["splits"] else ("validation",):
         if split not in graded:
             return f"undecided without {split}"
         if not passes(spec["policy"], graded[split], graded.get(f"{split}-confirmation")):

@@ -26,14 +26,14 @@ def instructions(level, wording=""):
 
 
 @cache
-def pack(holdout=0, *, families=6, loss=None, borrows=None, turns=1):
+def pack(holdout=0, *, families=6, loss=None, borrows=None, turns=1, portions=1):
     """Packs that differ only in `holdout` share their other splits.
 
     `borrows` takes one case from that other holdout. With a `loss`, one validation family favours the
     lower level: at the first look only ("fluke"), or always ("real").
     """
     rows = make_cases(("train",), 3) + make_cases(("validation",), families)
-    rows += make_cases(("holdout",), 6, seed=holdout)
+    rows += make_cases(("holdout",), 6 * portions, seed=holdout)
     if borrows is not None:
         rows[-1] = {**rows[-1], "messages": make_cases(("holdout",), 1, seed=borrows)[0]["messages"]}
     rows[4]["script"] = [f"And {PRIVATE} then?"] * (turns - 1)

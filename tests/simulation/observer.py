@@ -140,15 +140,20 @@ class Observer:
                 self._begun(run, stage)
             if "report" in stage and stage not in known:
                 self._assessed(run, number, stage)
+        if "queued_behind" in state:
+            self._note("queued for the holdout", run)
         if before.get("status") != state["status"]:
             code = state.get("error", {}).get("code")
             self._note(f"{state['status']}: {code}" if code else state["status"], run)
         if before.get("verdict", state.get("verdict")) != state.get("verdict") or (
             before.get("status", "running") not in UNDER_WAY
         ):
-            repair = before["status"] == "invalid" and not known[-1]["name"].startswith("holdout")
+            on_record = before.get("verdict") in state.get("repaired_verdicts", ())
+            repair = before["status"] == "invalid" and on_record
             self.expect(repair, "an end is final", f"{run} changed after it was {before['status']}")
-            self._note("repair", run)
+            unsealed = any((each["run"], each["use"]) == (run, "unsealed") for each in self.mirror.ledger)
+            self.expect(not unsealed, "an end is final", f"{run} was repaired after it was unsealed")
+            self._note(f"repair: {known[-1]['name']}", run)
         if "verdict" in state:
             stated, due = self.mirror.get(state["verdict"])["status"], marker.status(self.mirror, state)
             agree = stated == due and state["status"] in ("running", due)
@@ -163,12 +168,14 @@ class Observer:
         if split not in SPLITS:
             return
         spec = mirror.spec(run)
-        entered = any(
-            (entry["run"], entry["use"], entry["split"]) == (run, split, spec["splits"][split])
+        entered = [
+            entry["split"]
             for entry in mirror.ledger
-        )
+            if (entry["run"], entry["use"]) == (run, split)
+            and entry.get("portion_of", entry["split"]) == spec["splits"][split]
+        ]
         self.expect(entered, "consume, then run", f"the {split} of {run} is not in the ledger")
-        whole = [(case, spec["repeats"]) for case, _ in mirror.cases(spec["splits"][split])]
+        whole = [(case, spec["repeats"]) for each in entered for case, _ in mirror.cases(each)]
         if split == "train" and "search" in spec:
             sampled = all(case in [each for each, _ in whole] for case, _ in mirror.cases(stage["order"]))
             self.expect(sampled, "each role sees its share", f"the search of {run} left training")
@@ -202,6 +209,10 @@ class Observer:
             self.expect(not users, "a holdout is used once", f"{run} repeats {users}")
             active = self._generation_at_report.get(run) == mirror.spec(run)["generation"]
             self.expect(active, "no holdout for a stale incumbent", run)
+            # One that has been resumed may have been paused when this run looked.
+            others = (mirror.runs[other["run"]] for other in earlier if other["use"] == "holdout")
+            busy = any((other["status"], other["epoch"]) == ("running", 0) for other in others)
+            self.expect(not busy, "one holdout at a time", run)
 
     def _moved(self, _, generation):
         mirror, run = self.mirror, generation.get("run")
@@ -211,7 +222,8 @@ class Observer:
             state, spec = mirror.runs[run], mirror.spec(run)
             verdict = mirror.get(state["verdict"]) if "verdict" in state else {}
             earned = (verdict.get("status"), verdict.get("candidate")) == ("accepted", generation["revision"])
-            self.expect(earned and "holdout" in spec["splits"], "verdict, then pointer", run)
+            checked = "holdout" in spec["splits"] or verdict.get("validation_only")
+            self.expect(earned and checked, "verdict, then pointer", run)
             active = mirror.generations[-1]
             evaluated = (spec["generation"], spec["incumbent"]) == (active["number"], active["revision"])
             self.expect(evaluated, "one winner", f"{run} replaced a generation that it did not evaluate")

@@ -8,7 +8,8 @@ from evalfarm_core.errors import Refused
 from evalfarm_core.protocol.run_control import Caps
 from evalfarm_gate.project import pointer
 from evalfarm_gate.project.packs import store_pack
-from evalfarm_gate.runs import control, submission
+from evalfarm_gate.runs import control, sealing, submission
+from evalfarm_gate.runs.state import load_run
 from evalfarm_gate.verification import verify
 from tests.simulation.models import instructions, pack
 from tests.simulation.observer import UNDER_WAY
@@ -96,6 +97,29 @@ def race_on_different_holdouts(users):
         users.start("promote", pack(holdout))
 
 
+def race_on_validation_alone(users):
+    """With no holdout to queue for, both reach the pointer. They gain enough to pass under either goal."""
+    users.world.configure(gate={"promote_no_worse": "validation"})
+    for _ in range(2):
+        users.start("promote", goal="no-worse")
+
+
+def portions(users):
+    """Two candidates race for each portion of a holdout that has two."""
+    users.world.configure(gate={"holdout_families": 6})
+    cases = pack(portions=2)
+
+    def follow_up(run):
+        while users.state(run)["status"] in UNDER_WAY:
+            users.sleep(0.5)
+        if users.state(run).get("activated"):
+            for _ in range(2):
+                users.start("promote", cases, level=5)
+
+    for _ in range(2):
+        users.start("promote", cases, then=follow_up)
+
+
 def race_on_one_holdout(users):
     for _ in range(2):
         users.start("promote")
@@ -122,7 +146,7 @@ def improvement(users):
 
 def repair(users):
     """The judge cannot read one episode of a stage, until the run has ended for it."""
-    world, stages = users.world, users.random.choice([1, 1, 2])
+    world, stages = users.world, users.random.choice([1, 2])
     usual, broken = world.provider.rule, [True]
 
     def answer(ask):
@@ -133,6 +157,8 @@ def repair(users):
         while users.state(run)["status"] in UNDER_WAY:
             users.sleep(0.5)
         broken.clear()
+        if users.random.random() < 0.3 and users.state(run)["stages"][-1]["name"] == "holdout":
+            world.request(lambda project: sealing.unseal(load_run(project, run), "admin"))
         users.resume(run)
         users.follow(run)
 
@@ -188,13 +214,15 @@ def rollback(users):
 
 SCENARIOS = {
     promotion: {"pointer: promotion", "rejected"},
-    race_on_different_holdouts: {"accepted: stale_incumbent", "lost a race for pointer"},
+    race_on_different_holdouts: {"queued for the holdout", "refused: stale_incumbent"},
+    race_on_validation_alone: {"accepted: stale_incumbent", "lost a race for pointer"},
+    portions: {"queued for the holdout", "refused: holdout_consumed", "pointer: promotion"},
     race_on_one_holdout: {"refused: holdout_consumed", "lost a race for ledger"},
     race_on_overlapping_holdouts: {"refused: holdout_consumed"},
     comparison_beside_a_bench: {"completed", "accepted", "rejected"},
     confirmation: {"stage: validation-confirmation", "accepted", "rejected"},
     improvement: {"stage: propose", "pointer: promotion"},
-    repair: {"invalid", "repair", "pointer: promotion"},
+    repair: {"invalid", "repair: validation", "repair: holdout", "pointer: promotion"},
     resubmission: {"lost a race for keys", "pointer: promotion"},
     caps: {"paused: max_calls", "paused: max_cost", "pointer: promotion"},
     interruptions: {"paused: paused", "cancelled: cancelled", "pointer: promotion"},

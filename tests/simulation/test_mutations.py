@@ -6,7 +6,7 @@ from evalfarm_core.errors import Unreachable
 from evalfarm_core.model.increments import Increment
 from evalfarm_core.model.results import Execution
 from evalfarm_gate.project import ledger, pointer
-from evalfarm_gate.runs import control, steps, submission
+from evalfarm_gate.runs import control, holdout_queue, steps, submission
 from evalfarm_gate.runs.course import next_move
 from evalfarm_gate.runs.kinds.paired import Look
 from evalfarm_gate.runs.state import Verdict
@@ -65,6 +65,16 @@ def test_checking_a_holdout_only_at_submission_is_caught(wrap):
     assert broken_rule(scenarios.race_on_overlapping_holdouts) == "a holdout is used once"
 
 
+def test_two_holdouts_at_once_are_caught(wrap):
+    wrap(holdout_queue, "run_ahead", lambda *_: None)
+    assert broken_rule(scenarios.race_on_different_holdouts) == "one holdout at a time"
+
+
+def test_drawing_a_spent_family_is_caught(wrap):
+    wrap(ledger, "used", lambda *_: iter(()))
+    assert broken_rule(scenarios.portions) == "a holdout is used once"
+
+
 def test_a_ledger_without_compare_and_swap_is_caught(wrap):
     write_blindly(wrap, "ledger")
     assert broken_rule(scenarios.race_on_one_holdout) == "the ledger only grows"
@@ -72,7 +82,7 @@ def test_a_ledger_without_compare_and_swap_is_caught(wrap):
 
 def test_a_pointer_without_compare_and_swap_is_caught(wrap):
     write_blindly(wrap, "pointer")
-    assert broken_rule(scenarios.race_on_different_holdouts) == "one winner"
+    assert broken_rule(scenarios.race_on_validation_alone) == "one winner"
 
 
 def test_a_promotion_over_a_generation_that_was_not_evaluated_is_caught(wrap):
@@ -80,7 +90,7 @@ def test_a_promotion_over_a_generation_that_was_not_evaluated_is_caught(wrap):
         return real(project, pointer.active(project.store).number, revision, **rest)
 
     wrap(pointer, "promote", promote)
-    assert broken_rule(scenarios.race_on_different_holdouts) == "one winner"
+    assert broken_rule(scenarios.race_on_validation_alone) == "one winner"
 
 
 def test_moving_the_pointer_before_the_verdict_is_durable_is_caught(wrap):
@@ -88,7 +98,15 @@ def test_moving_the_pointer_before_the_verdict_is_durable_is_caught(wrap):
         verdict = next_move(run) if run.stage("holdout") and run.state.stages[-1].report else None
         if isinstance(verdict, Verdict) and verdict.status == "accepted":
             digest = run.project.store.put(verdict)
-            pointer.promote(run.project, 0, verdict.candidate, run=run.id, verdict=digest, by="user")
+            pointer.promote(
+                run.project,
+                0,
+                verdict.candidate,
+                run=run.id,
+                verdict=digest,
+                by="user",
+                basis=pointer.Basis(),
+            )
         return real(run)
 
     wrap(steps, "step", step)
@@ -145,7 +163,7 @@ def test_a_wrong_score_is_caught(wrap):
     assert broken_rule(scenarios.promotion) == "scores follow from judgments"
 
 
-def test_repairing_a_holdout_is_caught(wrap):
+def test_repairing_an_unsealed_holdout_is_caught(wrap):
     wrap(control, "is_repairable", lambda _, run: run.state.status == "invalid")
     assert broken_rule(scenarios.repair) == "an end is final"
 

@@ -86,6 +86,7 @@ class Client:
         cases: str | os.PathLike[str],
         *,
         instructions: str | None = None,
+        model: str | None = None,
         drop_skills: bool = False,
         goal: Goal = "better",
         rounds: int = 1,
@@ -106,6 +107,7 @@ class Client:
 
         `cases` is a pack's path or registered name, and `instructions` the candidate's text. Submitting
         the same again with the same `key` returns the first run.
+        `model` names one of the farm's [models.NAME] sections.
         `encoding` is that of a pack whose file is not Unicode.
         """
         return runs.submit(
@@ -113,6 +115,7 @@ class Client:
             kind,
             cases,
             instructions=instructions,
+            model=model,
             drop_skills=drop_skills,
             goal=goal,
             rounds=rounds,

@@ -15,16 +15,16 @@ from evalfarm.commands.options import (
     partial_options,
     run_options,
 )
+from evalfarm.commands.revision_options import model_option
 from evalfarm.output.result import Output
 
-candidate_option = click.option(
-    "--candidate", type=FILE, required=True, metavar="FILE", help="The new base instructions."
-)
+candidate_option = click.option("--candidate", type=FILE, metavar="FILE", help="The new base instructions.")
 
 
 @click.command("teaching-bench")
 @cases_option
 @click.option("--revision", type=FILE, metavar="FILE", help="Base instructions in place of the active ones.")
+@model_option
 @drop_skills_option
 @partial_options
 @run_options
@@ -37,14 +37,16 @@ def teaching_bench(revision: Path | None, **options: Any) -> Output:
 @cases_option
 @candidate_option
 @goal_option
+@model_option
 @drop_skills_option
 @partial_options
 @run_options
-def compare(candidate: Path, **options: Any) -> Output:
+def compare(candidate: Path | None, **options: Any) -> Output:
     """Test a candidate against the active revision on the validation cases.
 
     It never touches the holdout or the pointer, so it suits a pull-request check.
     """
+    _require_a_candidate(candidate, options)
     return run_with_instructions("compare", candidate, options)
 
 
@@ -52,14 +54,21 @@ def compare(candidate: Path, **options: Any) -> Output:
 @cases_option
 @candidate_option
 @goal_option
+@model_option
 @drop_skills_option
 @run_options
-def promote(candidate: Path, **options: Any) -> Output:
+def promote(candidate: Path | None, **options: Any) -> Output:
     """Test a candidate on validation; if it passes, on the holdout; if that passes, activate it.
 
     A holdout that runs is consumed, whatever its result.
     """
+    _require_a_candidate(candidate, options)
     return run_with_instructions("promote", candidate, options)
+
+
+def _require_a_candidate(file: Path | None, options: dict[str, Any]) -> None:
+    if file is None and options["model"] is None:
+        raise click.UsageError("Give --candidate FILE, --model NAME, or both.")
 
 
 def run_with_instructions(kind: str, file: Path | None, options: dict[str, Any]) -> Output:

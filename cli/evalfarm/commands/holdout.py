@@ -36,7 +36,9 @@ def status(cases: str | None) -> Output:
 
     def render(terminal: Terminal) -> None:
         for pack in found["packs"]:
-            terminal.single_line((f"{pack['name'] or cases}: ", "bold"), *_availability(pack))
+            terminal.single_line(
+                (f"{pack['name'] or cases}: ", "bold"), *_availability(pack, found.get("holdout_families"))
+            )
         if not found["packs"]:
             terminal.line("No pack is registered. Ask about a file with --cases, or see `evalfarm pack add`.")
         terminal.line()
@@ -47,6 +49,7 @@ def status(cases: str | None) -> Output:
             [
                 each["run"],
                 short(each["pack"]),
+                f"{each['families']:,}",
                 f"{each['cases']:,}",
                 moment(each["at"]),
                 each["by"],
@@ -54,7 +57,7 @@ def status(cases: str | None) -> Output:
             ]
             for each in found["consumed"]
         )
-        terminal.table(["Consumed by run", "Pack", "Cases", "When (UTC)", "By", ""], rows)
+        terminal.table(["Consumed by run", "Pack", "Families", "Cases", "When (UTC)", "By", ""], rows)
 
     return Output(found, render)
 
@@ -71,10 +74,19 @@ def unseal(run_id: str) -> Output:
         return follow.report(runs.control(farm.gate, run_id, "unseal"), exit_code=0)
 
 
-def _availability(pack: dict[str, Any]) -> list[Piece]:
+def _availability(pack: dict[str, Any], portion: int | None) -> list[Piece]:
+    from evalfarm_core.api.phrases import count
+
     colliding = pack["colliding_ids"]
     if not pack["cases"]:
         return ["it has no holdout."]
+    if portion and not colliding:
+        left = count(pack["promotions_left"], "promotion")
+        return [
+            (f"{left} left", "green" if pack["available"] else "red"),
+            f". {pack['families_left']:,} of its {pack['families']:,} families are unspent, and each "
+            f"promotion draws {portion:,}.",
+        ]
     if pack["available"]:
         return [("available", "green"), f", with {pack['cases']:,} cases in {pack['families']:,} families."]
     ids = ", ".join(colliding[:_IDS_SHOWN]) + (

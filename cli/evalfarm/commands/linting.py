@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import re
 from pathlib import Path
 
 from evalfarm.client.http import SLOW
 from evalfarm.client.runs import pack_name
+from evalfarm.commands.revision_options import names_a_revision
 from evalfarm.embedded.reach import chosen, reach
 from evalfarm.output.terminal import Terminal
 from evalfarm_core.api import phrases
@@ -16,11 +16,9 @@ from evalfarm_core.model.revisions import MAX_BASE_CHARACTERS, Revision, base_te
 from evalfarm_gate.improve.lint import LintDocument, lint
 from evalfarm_packs.read import read_pack
 
-_REVISION = re.compile(r"(?i)active|[0-9]{1,7}|(sha256:)?[0-9a-f]{8,64}")
-
 
 def lint_target(target: str, cases: str | None) -> LintDocument:
-    text = None if _REVISION.fullmatch(target) and not os.path.isfile(target) else read_text(Path(target))
+    text = None if names_a_revision(target) else read_text(Path(target))
     if text is not None and len(text) > MAX_BASE_CHARACTERS:
         return lint(Revision(base=text))  # No gate would take it.
     if text is not None and not (chosen("url") or chosen("config") or os.path.exists("evalfarm.toml")):

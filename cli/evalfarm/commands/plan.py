@@ -18,6 +18,7 @@ from evalfarm.commands.options import (
     saving_options,
     search_options,
 )
+from evalfarm.commands.revision_options import model_option
 from evalfarm.embedded.reach import farm_options, reach
 from evalfarm.output.result import Output
 
@@ -37,6 +38,7 @@ def _a_gain(ctx: click.Context, option: click.Parameter, gain: float | None) -> 
 @cases_option
 @click.option("--candidate", type=FILE, metavar="FILE", help="The new base instructions.")
 @click.option("--revision", type=FILE, metavar="FILE", help="Base instructions for a teaching-bench.")
+@model_option
 @drop_skills_option
 @goal_option
 @click.option("--force", is_flag=True, help="Plan an auto-improve without its cooldown.")
@@ -62,7 +64,7 @@ def plan(kind: str | None, cases: str, candidate: Path | None, revision: Path | 
     pause it, and exits 0 either way.
 
     KIND is teaching-bench, compare, promote or auto-improve. By default it is promote with --candidate
-    (compare, if the pack has no holdout or the goal is no-worse), and teaching-bench without.
+    or --model (compare, if the pack has no holdout or the goal is no-worse), and teaching-bench without.
     """
     from evalfarm.client.http import SLOW
     from evalfarm.client.runs import pack_name
@@ -75,9 +77,9 @@ def plan(kind: str | None, cases: str, candidate: Path | None, revision: Path | 
     file = candidate or revision
     improving = asked["force"] or asked["no_promote"] or asked["rounds"] * asked["proposals"] > 1
     kind = kind or ("teaching-bench" if revision else "auto-improve" if improving and not file else None)
-    if kind == "auto-improve" and (file or asked["drop_skills"]):
+    if kind == "auto-improve" and (file or asked["model"] or asked["drop_skills"]):
         raise click.UsageError(
-            "auto-improve writes its own candidate, so it takes no file and drops no skills."
+            "auto-improve writes its own candidate, so it takes no file or model, and drops no skills."
         )
     request = {"kind": kind, "instructions": read_text(file) if file else None, **asked}
     with reach(writing=True) as farm:

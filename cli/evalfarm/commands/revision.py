@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +9,7 @@ import click
 
 from evalfarm.commands.encoding import encoding_option
 from evalfarm.commands.options import FILE
+from evalfarm.commands.revision_options import model_option, names_a_revision
 from evalfarm.embedded.reach import farm_options, reach
 from evalfarm.output.result import Output, moment
 from evalfarm_core.errors import BadInput
@@ -17,6 +17,7 @@ from evalfarm_core.errors import BadInput
 if TYPE_CHECKING:
     from evalfarm.client.http import Connection
     from evalfarm.output.terminal import Terminal
+    from evalfarm_core.api.revisions import Promotion, RevisionModel
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -25,19 +26,24 @@ _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 def revision() -> None:
     """Show, list, compare, lint and roll back instructions.
 
-    A REVISION is "active", a generation's number, or at least 8 digits of a digest.
+    A REVISION is "active", a generation's number, or at least 8 digits of a digest. Where a FILE may be
+    given too, write ./0 for a file with such a name.
     """
 
 
 @revision.command()
 @click.argument("file", type=FILE)
+@model_option
 @encoding_option
 @farm_options
-def init(file: Path) -> Output:
-    """Make the instructions in FILE generation 0. Only while there is no active revision."""
+def init(file: Path, model: str | None) -> Output:
+    """Make the instructions in FILE generation 0. Only while there is no active revision.
+
+    With --model the revision keeps that model and its sampling, whatever the settings say later.
+    """
     from evalfarm_core.io.text import read_text
 
-    body = {"instructions": read_text(file)}
+    body = {"instructions": read_text(file), **({"model": model} if model else {})}
     with reach(writing=True) as farm:
         return _now_active(farm.gate.send("POST", "pointer", body, repeatable=False))
 
@@ -57,6 +63,11 @@ def show(name: str, base: bool) -> Output:
             return
         generation = "never active" if found["generation"] is None else f"generation {found['generation']}"
         terminal.line((found["digest"], "bold"), f"  {generation}", ", active" if found["active"] else "")
+        if model := _model_of(found):
+            terminal.single_line(("Model  ", "dim"), str(model))
+        if promotion := _promotion_of(found):
+            terminal.line(("Promoted as ", "dim"), f"{promotion}.")
+            _render_summed_change(promotion, terminal)
         terminal.line()
         terminal.line(found["instructions"])
 
@@ -71,6 +82,7 @@ def list_generations() -> Output:
 
     with reach() as farm:
         history = farm.gate.items("pointer/history")
+        active = _promotion_of(fetch_revision(farm.gate, "active")) if history else None
 
     def render(terminal: Terminal) -> None:
         if not history:
@@ -80,7 +92,7 @@ def list_generations() -> Output:
             [
                 str(each["generation"]),
                 short(each["digest"]),
-                each["cause"],
+                ": ".join(map(str, filter(None, (each["cause"], _promotion_of(each))))),
                 moment(each["at"]),
                 each["by"],
                 each["run"] or "",
@@ -88,6 +100,7 @@ def list_generations() -> Output:
             for each in history
         )
         terminal.table(["Generation", "Revision", "Cause", "When (UTC)", "By", "Run"], rows)
+        _render_summed_change(active, terminal)
 
     return Output(history, render)
 
@@ -107,9 +120,9 @@ def diff(old: str | None, new: str | None) -> Output:
     with reach() as farm:
         if old is None and (old := fetch_revision(farm.gate, "active")["parent"]) is None:
             raise BadInput("The active revision is the first. Name a revision or a file to compare it with.")
-        names = (old, new) if new else ("active", old) if os.path.isfile(old) else (old, "active")
-        part = "base" if any(os.path.isfile(name) for name in names) else "instructions"
-        (old_name, old_text), (new_name, new_text) = (_text_of(farm.gate, name, part) for name in names)
+        names = (old, new) if new else (old, "active") if names_a_revision(old) else ("active", old)
+        whole = all(map(names_a_revision, names))
+        (old_name, old_text), (new_name, new_text) = (_text_of(farm.gate, name, whole) for name in names)
     lines = difference(old_text, new_text, old_name, new_name)
 
     def render(terminal: Terminal) -> None:
@@ -156,19 +169,42 @@ def fetch_revision(gate: Connection, name: str) -> dict[str, Any]:
     return found
 
 
-def _text_of(gate: Connection, name: str, part: str) -> tuple[str, str]:
+def _text_of(gate: Connection, name: str, whole: bool) -> tuple[str, str]:
+    from evalfarm_core.api.revisions import with_model
     from evalfarm_core.io.text import read_text
     from evalfarm_core.model.revisions import base_text
     from evalfarm_core.records import short
 
-    if os.path.isfile(name):
+    if not names_a_revision(name):
         return name, base_text(read_text(Path(name)))
     found = fetch_revision(gate, name)
-    return short(found["digest"]), found[part]
+    text = with_model(found["instructions"], _model_of(found)) if whole else found["base"]
+    return short(found["digest"]), text
+
+
+def _model_of(found: dict[str, Any]) -> RevisionModel | None:
+    from evalfarm_core.api.revisions import RevisionDocument
+
+    return RevisionDocument.received(found).model
+
+
+def _promotion_of(found: dict[str, Any]) -> Promotion | None:
+    from evalfarm_core.api.revisions import Promotion
+
+    return Promotion.model_validate(found["promotion"], extra="ignore") if found.get("promotion") else None
+
+
+def _render_summed_change(promotion: Promotion | None, terminal: Terminal) -> None:
+    from evalfarm_core.api.phrases import summed_change
+
+    if promotion and promotion.summed_change is not None:
+        terminal.line(summed_change(promotion.summed_change, promotion.summed_since or 0, promotion.margin))
 
 
 def _now_active(found: dict[str, Any]) -> Output:
     from evalfarm_core.records import short
 
     said = f"Revision {short(found['digest'])} is active, as generation {found['generation']}."
-    return Output(found, lambda terminal: terminal.line(said))
+    if model := _model_of(found):
+        said += f" Its model is {model}."
+    return Output(found, lambda terminal: terminal.single_line(said))

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def session() -> None:
     """Pin a learner's session to the active revision.
 
-    A session keeps its instructions through every later promotion and rollback.
+    A session keeps its instructions and model through every later promotion and rollback.
     """
 
 
@@ -45,10 +45,14 @@ def show(session_id: str) -> Output:
 
 
 def _shown(found: dict[str, Any]) -> Output:
+    from evalfarm_core.api.revisions import RevisionModel
+
     def render(terminal: Terminal) -> None:
         terminal.line(("id          ", "dim"), (found["id"], "bold"))
         terminal.line(("revision    ", "dim"), found["revision"])
         terminal.line(("generation  ", "dim"), str(found["generation"]))
+        if found.get("model"):
+            terminal.single_line(("model       ", "dim"), str(RevisionModel.model_validate(found["model"])))
         terminal.line(("learner     ", "dim"), found["learner"] or "not named")
         terminal.line(("started     ", "dim"), f"{moment(found['started_at'])} UTC")
         terminal.line()

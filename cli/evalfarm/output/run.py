@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from evalfarm.output.arms import render_arms
 from evalfarm.output.calibration import render_calibration
 from evalfarm.output.search import render_search
 from evalfarm.output.terminal import Piece, Terminal
@@ -62,8 +63,7 @@ def _training(split: SplitDocument, terminal: Terminal) -> None:
     if split.missing:
         terminal.line(f"  {split.expected - split.missing:,} of {split.expected:,} judged")
     elif len(split.arms) > 1:
-        ranked = sorted(split.arms, key=lambda arm: -(arm.score or 0))
-        terminal.table(["Parameters", "Score"], [[arm.name, f"{arm.score:.3f}"] for arm in ranked])
+        render_arms(split, terminal)
     else:
         terminal.line("  Score ", (f"{split.score:.3f}", "bold"))
         failed = [row for row in split.criteria if row.passed[0] < row.judged][:_ROWS]
@@ -86,6 +86,7 @@ def _paired(split: SplitDocument, terminal: Terminal) -> None:
         terminal.line(f"  {gain}")
     rows = [[_MARKS[rule.passed], rule.title, rule.figure, (rule.threshold, "dim")] for rule in split.rules]
     terminal.table(["", "Rule", "Found", "Needs"], rows)
+    render_arms(split, terminal)
     losses = sum(each.delta < 0 for each in split.worst_families)
     if worst := split.worst_families[: max(3, min(losses, _ROWS))]:
         terminal.table(

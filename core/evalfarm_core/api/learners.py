@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import Literal
 
 from evalfarm_core.api.base import Document
+from evalfarm_core.api.revisions import RevisionModel
 
 Stage = Literal["precheck", "immediate", "delayed", "transfer"]
 Assistance = Literal["unassisted", "assisted", "unknown"]
@@ -25,6 +26,8 @@ class SessionDocument(Document):
     generation: int
     instructions: str
     """What to tell the model for as long as this session lasts."""
+    model: RevisionModel | None = None
+    """Which model to tell it to. Null if the revision names none."""
     started_at: datetime
 
 

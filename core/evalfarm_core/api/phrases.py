@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from evalfarm_core.api.reasons import finding_in_words, reasons_in_words, why_invalid
 from evalfarm_core.api.runs import Incomplete, MissingEpisode, RunDocument, SplitDocument, Usage
@@ -17,6 +18,10 @@ _FLAGS = {
     "tool_limit": "reached the limit on tool steps",
 }
 _FROZEN = "A run keeps its models, addresses and max_tokens; to change one, start a new run. "
+_MODEL_CHANGED = (
+    "If those names are one model, list them as served_as in its section of evalfarm.toml. If not, name an "
+    "exact model, not an alias or a router. Then start a new run; a holdout that has run stays consumed."
+)
 _MENDED_BY_FROZEN_SETTINGS = {"truncated", "unknown_model", "request_refused", "malformed_response"}
 
 
@@ -26,7 +31,9 @@ def outcome(run: RunDocument) -> str:
         passed = "The candidate passed, but was not activated. " if run.status == "accepted" else ""
         return passed + run.error.message
     if run.activated:
-        return f"Revision {short(run.candidate or '')} became generation {(run.generation or 0) + 1}."
+        became = f"Revision {short(run.candidate or '')} became generation {(run.generation or 0) + 1}"
+        alone = ", on validation alone" if run.validation_only else ""
+        return f"{became}, as no worse{alone}." if run.goal == "no-worse" else f"{became}."
     if run.status == "accepted":
         if run.goal == "no-worse":
             return (
@@ -52,6 +59,10 @@ def next_step(run: RunDocument) -> str | None:
         return f"{caution}Nothing is lost. To go on: evalfarm runs resume {run.id}{more}"
     if run.repairable:
         return f"{caution}To run only what is missing: evalfarm runs resume {run.id}"
+    if "model_changed" in run.reasons:
+        return _MODEL_CHANGED
+    if "holdout" in run.splits and run.splits["holdout"].drawn_from:
+        return "This portion of the holdout is consumed. `evalfarm holdout status` says what is left."
     if "holdout" in run.splits:
         return "This holdout is consumed. The next promotion needs new tasks in new families."
     return None
@@ -82,7 +93,10 @@ def gain(split: SplitDocument) -> str | None:
 def remarks(split: SplitDocument) -> Iterator[str]:
     """What a careful reader should know besides the rules."""
     yield from split.notes
-    if split.candidates_seen is not None:
+    if split.drawn_from:
+        seen = count(split.candidates_seen or 0, "candidate")
+        yield f"Drawn from a holdout of {split.drawn_from:,} families, which had seen {seen} before this run."
+    elif split.candidates_seen is not None:
         wear = " The more it sees, the more a pass here owes to luck." if split.candidates_seen >= 5 else ""
         seen = count(split.candidates_seen, "candidate")
         yield f"This validation split had seen {seen} before this run.{wear}"
@@ -96,8 +110,64 @@ def remarks(split: SplitDocument) -> Iterator[str]:
             for arm in split.arms
         )
         yield f"Attempts: {', '.join(tries)}."
-    if not split.rules and max(len(split.actor_models), len(split.judge_models)) > 1:
-        yield f"More than one model served a role: {', '.join([*split.actor_models, *split.judge_models])}."
+    if not split.rules:
+        roles = [
+            *(arm.served or split.actor_models for arm in split.arms if arm.calls != 0),
+            split.judge_models,
+        ]
+        if mixed := dict.fromkeys(name for names in roles if len(names) > 1 for name in names):
+            yield f"More than one model served a role: {', '.join(mixed)}."
+
+
+ARM_COLUMNS = ("Arm", "Model", "Score", "Cost", "Tokens in", "Tokens out", "Median", "95th percentile")
+
+
+def arm_rows(split: SplitDocument) -> list[list[str]]:
+    """A row under `ARM_COLUMNS` for each arm; those of a sweep from the best score down."""
+    arms = split.arms if split.rules else sorted(split.arms, key=lambda arm: -(arm.score or 0))
+    return [
+        [
+            arm.name,
+            arm.model or "-",
+            "-" if arm.score is None else f"{arm.score:.3f}",
+            "-" if arm.cost is None else money(arm.cost),
+            *("-" if tokens is None else f"{tokens:,}" for tokens in (arm.input_tokens, arm.output_tokens)),
+            *("-" if wait is None else latency(wait) for wait in (arm.latency_median, arm.latency_p95)),
+        ]
+        for arm in arms
+    ]
+
+
+class Point(NamedTuple):
+    rank: int
+    """The arm's row in `arm_rows`, from 1."""
+    name: str
+    cost: float
+    score: float
+
+
+def score_against_cost(split: SplitDocument) -> list[Point]:
+    """Of each arm whose cost is known."""
+    ranked = enumerate(sorted(split.arms, key=lambda arm: -(arm.score or 0)), 1)
+    return [
+        Point(rank, arm.name, arm.cost, arm.score)
+        for rank, arm in ranked
+        if arm.cost is not None and arm.score is not None
+    ]
+
+
+def latency(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms"
+
+
+def summed_change(summed: float, since: int, margin: float) -> str:
+    changes = f"changes accepted as no worse since generation {since} add up to {summed:+.3f}"
+    if summed >= -margin - 1e-9:
+        return f"With this one, the {changes}."
+    return (
+        f"Warning: the {changes}, a greater loss than the margin of {margin:g}, though each passed alone. "
+        f"To measure it directly: evalfarm sweep --cases PACK --revision {since} --revision active"
+    )
 
 
 def shortfall(part: Incomplete) -> Iterator[str]:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field, StrictBool, StringConstraints
 
 from evalfarm_core.api.base import Document, Problem
-from evalfarm_core.api.requests import CapsRequest, Instructions, Proposals, Rounds
+from evalfarm_core.api.requests import CapsRequest, Instructions, ModelChoice, Proposals, Rounds
 from evalfarm_core.api.runs import Caps, StageName
 from evalfarm_core.model.cases import Split
 from evalfarm_core.model.goals import Goal
@@ -19,9 +19,10 @@ PlannedKind = Literal["teaching-bench", "compare", "promote", "auto-improve"]
 
 class PlanRequest(CapsRequest):
     kind: PlannedKind | None = None
-    """By default: with `instructions`, the furthest test that the pack allows; without, teaching-bench."""
+    """By default: with `instructions` or `model`, the furthest test that the pack allows; else a bench."""
     pack: Annotated[str, StringConstraints(min_length=1, max_length=200)]
     instructions: Instructions | None = None
+    model: ModelChoice | None = None
     drop_skills: StrictBool = False
     goal: Goal = "better"
     rounds: Rounds = 1

@@ -28,6 +28,7 @@ Where = Annotated[
     Field(max_length=1000),
     BeforeValidator(as_conditions),
 ]
+ModelChoice = Annotated[str, StringConstraints(min_length=1, max_length=100)]
 
 
 class CapsRequest(Record):
@@ -40,10 +41,19 @@ class CapsRequest(Record):
 
 
 class Variant(Record):
-    """The actor's parameters on one arm of a sweep. What is left out is as the settings have it."""
+    """The actor on one arm of a sweep. What is left out is as the revision, or else [actor], has it."""
 
+    model: ModelChoice | None = None
     temperature: Annotated[float, Field(ge=0, le=2, strict=True)] | None = None
     max_tokens: Annotated[StrictInt, Field(ge=1, le=10**7)] | None = None
+
+
+class SweptRevision(Record):
+    """One of the revisions that a sweep runs under each variant."""
+
+    name: Annotated[str, StringConstraints(min_length=1, max_length=200)]
+    """Its label in reports. Without `instructions`, also which revision: "active", a number or a digest."""
+    instructions: Instructions | None = None
 
 
 class Label(Record):
@@ -60,7 +70,9 @@ class RunRequest(CapsRequest):
     pack: Annotated[str, StringConstraints(min_length=1, max_length=200)]
     """The digest of an uploaded pack, or the name of a registered one."""
     instructions: Instructions | None = None
-    """Base instructions in place of the incumbent's. `compare` and `promote` need them."""
+    """Base instructions in place of the incumbent's. `compare` and `promote` need them, or `model`."""
+    model: ModelChoice | None = None
+    """The name of one of the farm's [models.NAME] sections, in place of the incumbent's model."""
     drop_skills: StrictBool = False
     goal: Goal = "better"
     """What `compare` or `promote` must show. The margin of `no-worse` is the farm's."""
@@ -81,6 +93,7 @@ class RunRequest(CapsRequest):
     batch: StrictBool = False
     """Call the providers' batch APIs: half the price, and up to a day for each step of an episode."""
     variants: Annotated[tuple[Variant, ...], Field(max_length=MAX_VARIANTS)] = ()
+    revisions: Annotated[tuple[SweptRevision, ...], Field(max_length=MAX_VARIANTS)] = ()
     labels: Annotated[tuple[Label, ...], Field(max_length=MAX_LABELS)] = ()
     """A calibration's labelled replies. An object here is taken for `run_labels`."""
     run_labels: RunLabels = {}

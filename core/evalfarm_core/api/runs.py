@@ -72,6 +72,18 @@ class ArmReport(Nested):
     failed_attempts: dict[str, int]
     flags: dict[Flag, int]
     """Episodes in which the actor refused, was cut off or filtered, or said nothing."""
+    revision: str | None = None
+    model: str | None = None
+    """The actor that was asked for. This and the rest are unknown for runs of the first release."""
+    served: tuple[str, ...] = ()
+    """The names that the provider gave for it."""
+    calls: int | None = None
+    """The actor's calls that gave a reply. The tokens, the cost and the latencies, in seconds, are theirs."""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    latency_median: float | None = None
+    latency_p95: float | None = None
 
 
 class CriterionReport(Nested):
@@ -139,7 +151,9 @@ class SplitDocument(Incomplete):
     rules: list[RuleDocument]
     notes: list[str]
     candidates_seen: int | None = None
-    """How many candidates this validation split had been used for before this run."""
+    """How many candidates this validation split, or this holdout in portions, had seen before this run."""
+    drawn_from: int | None = None
+    """If `families` are a portion of the holdout, how many families the whole of it has."""
     confirmation_episodes: int
     """Run to confirm losses. They enter no score, and `expected` leaves them out."""
     arms: list[ArmReport]
@@ -344,7 +358,13 @@ class RunDocument(Document):
     search: SearchDocument | None = when_set()
     calibration: CalibrationDocument | None = when_set()
     notes: list[str]
+    validation_only: bool = False
+    """It promotes with no holdout, as promote_no_worse = "validation" allows."""
+    summed_change: float | None = None
+    """Under no-worse: its gain, plus those of the no-worse promotions since the last better revision."""
     repairable: bool
+    repaired_verdicts: list[str] = []
+    """The digests of the invalid verdicts that it had before each repair."""
     usage: Usage
     savings: Savings = Savings()
     batch: bool = False

@@ -1,9 +1,9 @@
-"""A revision: base instructions plus skills. It is what the actor is told, and what the pointer names."""
+"""A revision: base instructions, skills, and perhaps the model that gets them. The pointer names one."""
 
 from __future__ import annotations
 
 import unicodedata
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import StringConstraints
 
@@ -28,10 +28,22 @@ class Skill(Record):
     """The training cases that it answers."""
 
 
+class RevisionModel(Record):
+    """A model and how it samples. Its address, key and prices stay in the settings."""
+
+    provider: str
+    model: str
+    max_tokens: int | None = None
+    temperature: float | None = None
+    options: dict[str, Any] = {}
+
+
 class Revision(Stored):
     format: Literal["revision/1"] = "revision/1"
     base: str
     skills: tuple[Skill, ...] = ()
+    model: RevisionModel | None = None
+    """None: whichever model [actor] names when it is run."""
     parent: Digest | None = None
 
     @property
@@ -57,10 +69,10 @@ def reads_the_same(one: str, other: str) -> bool:
 
     A gain between two such texts could only be luck. Each is still stored, and sent, as it was written.
     """
-    return _as_seen(one) == _as_seen(other)
+    return as_seen(one) == as_seen(other)
 
 
-def _as_seen(text: str) -> list[str]:
+def as_seen(text: str) -> list[str]:
     return [line.rstrip() for line in unicodedata.normalize("NFC", text).strip().splitlines()]
 
 

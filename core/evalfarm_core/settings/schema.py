@@ -238,6 +238,12 @@ class RunSettings(_Section):
 class GateSettings(_Section):
     policy: Policy = "strict"
     margin: Annotated[float, Field(gt=0, le=0.5)] = DEFAULT_MARGIN
+    promote_no_worse: Literal["never", "holdout", "validation"] = "never"
+    """Whether the goal no-worse may promote: not at all, on both splits, or on validation alone."""
+    holdout_families: Annotated[int, Field(ge=6)] | None = None
+    """How many families of the holdout a promotion draws. No policy passes fewer than 6. Unset: all."""
+    max_cost_ratio: Positive | None = None
+    max_latency_ratio: Positive | None = None
     cooldown_minutes: Annotated[float, Field(ge=0)] = 30
 
 

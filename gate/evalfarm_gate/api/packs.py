@@ -96,7 +96,7 @@ def list_registered_packs(access: Reader, paging: Paging) -> Page[RegisteredPack
 @router.get("/holdouts")
 def show_holdouts(access: Reader, pack: Annotated[str | None, Query(max_length=200)] = None) -> HoldoutStatus:
     """What is consumed, and whether the holdout of this pack, or of each registered one, is still good."""
-    return holdout_status(access.project.store, pack)
+    return holdout_status(access.project, pack)
 
 
 def _take_in(store: Store, path: FilePath) -> UploadedPack:

@@ -6,7 +6,7 @@ from fastapi import APIRouter
 from pydantic import StrictInt, StringConstraints
 
 from evalfarm_core.api.base import Page
-from evalfarm_core.api.requests import Instructions
+from evalfarm_core.api.requests import Instructions, ModelChoice
 from evalfarm_core.api.revisions import GenerationDocument, RevisionDocument
 from evalfarm_core.records import Record
 from evalfarm_gate.api.paging import Paging
@@ -19,6 +19,8 @@ router = APIRouter(prefix=PROJECT_PREFIX, tags=["revisions"])
 
 class FirstRevision(Record):
     instructions: Instructions
+    model: ModelChoice | None = None
+    """The name of one of the farm's [models.NAME] sections. Without it the revision follows [actor]."""
 
 
 class Rollback(Record):
@@ -31,7 +33,7 @@ class Rollback(Record):
 @router.post("/pointer", status_code=201)
 def initialise_pointer(access: Admin, first: FirstRevision) -> RevisionDocument:
     """Make these instructions generation 0. Only while there is no pointer."""
-    generation = pointer.initialise(access.project, first.instructions, access.caller.name)
+    generation = pointer.initialise(access.project, first.instructions, access.caller.name, first.model)
     return revision_document(access.project.store, generation.revision)
 
 

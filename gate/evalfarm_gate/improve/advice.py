@@ -40,7 +40,10 @@ def read_advice(store: Store, incumbent: Digest | None, results: OrderResults, k
     if isinstance(body, Proposal) and results.order.kind == "propose":
         candidate = _candidate(store.get(results.order.parts[0].source, Brief), body.skill, incumbent)
         if candidate:
-            return AdviceReport(skill=body.skill, candidate=keep(candidate))
+            model = store.get(incumbent, Revision).model if incumbent else None
+            return AdviceReport(
+                skill=body.skill, candidate=keep(candidate.model_copy(update={"model": model}))
+            )
         cause = GapCause(code="bad_proposal", role="proposer", episodes=1)
         return AdviceReport(gaps=Gaps(count=1, causes=(cause,)))
     gaps = GapCount()

@@ -34,6 +34,8 @@ from evalfarm_gate.scoring.results import OrderResults
 
 
 class AutoImprove(RunKind):
+    gated = True
+
     takes = frozenset({"rounds", "proposals", "no_promote"})
 
     def outline(self, request: RunRequest, settings: Settings) -> list[Outlined]:

@@ -58,11 +58,13 @@ def load_session(project: Project, session_id: str) -> Session:
 
 
 def session_document(project: Project, session: Session) -> SessionDocument:
+    revision = project.store.get(session.revision, Revision)
     return SessionDocument(
         id=session.id,
         learner=session.learner,
         revision=session.revision,
         generation=session.generation,
-        instructions=project.store.get(session.revision, Revision).instructions,
+        instructions=revision.instructions,
+        model=revision.model,
         started_at=session.at,
     )

@@ -39,7 +39,7 @@ class ProjectReader:
 
 def _holdouts_left(project: Project) -> dict[str, int]:
     try:
-        packs = holdout_status(project.store).packs
+        packs = holdout_status(project).packs
     except Damaged:
         return {}
     # Two names for one pack are one holdout.

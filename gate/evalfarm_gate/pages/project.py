@@ -38,7 +38,7 @@ def pointer_page(frame: Framed, page: PageNumber = 1) -> Response:
 
 @router.get("/holdouts")
 def holdouts_page(frame: Framed) -> Response:
-    return frame.page("holdouts.html", status=holdout_status(frame.project.store))
+    return frame.page("holdouts.html", status=holdout_status(frame.project))
 
 
 @router.get("/knowledge")

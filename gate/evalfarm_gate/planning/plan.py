@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from collections.abc import Iterator
+from functools import cached_property
 
 from evalfarm_core.api.base import Problem
 from evalfarm_core.api.plans import (
@@ -17,24 +17,26 @@ from evalfarm_core.api.plans import (
 )
 from evalfarm_core.api.requests import RunRequest
 from evalfarm_core.episodes import ASSUMPTIONS
+from evalfarm_core.errors import BadInput, Refused
 from evalfarm_core.model.cases import SPLITS, Split
 from evalfarm_core.model.revisions import Revision
-from evalfarm_core.model.roles import ROLES, Role
+from evalfarm_core.model.roles import Role
 from evalfarm_core.prompts.requests import utf8_length
+from evalfarm_core.settings.pricing import prices_of
 from evalfarm_core.settings.schema import Policy
 from evalfarm_gate.improve import briefing
 from evalfarm_gate.planning import workload
 from evalfarm_gate.planning.rates import Rates
-from evalfarm_gate.planning.refusals import refusals_of, require_fresh_holdout, without_placeholders
 from evalfarm_gate.planning.workload import Calls, Stage, together
 from evalfarm_gate.policy import RULES_VERSION, Forecast, PackShape, Terms, find_policy, policies_to_forecast
-from evalfarm_gate.project import pointer
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.project.packs import StoredPack, split_of
-from evalfarm_gate.runs.control import require_enforceable
-from evalfarm_gate.runs.kinds import kind_of
-from evalfarm_gate.runs.spec import copied_families, require_a_change, require_fitting, revised
+from evalfarm_gate.project.portions import shuffled
+from evalfarm_gate.project.revision_models import section_title
+from evalfarm_gate.runs import admission
+from evalfarm_gate.runs.draft import Draft
 from evalfarm_gate.runs.state import LATER_LOOK, SPLIT_OF_STAGE, StageName
+from evalfarm_gate.scoring.looks import FamilySizes
 
 Forecasts = dict[Policy, Forecast]
 
@@ -47,48 +49,53 @@ def make_plan(project: Project, request: PlanRequest, pack: StoredPack) -> PlanD
 
 class _Planner:
     def __init__(self, project: Project, request: PlanRequest, pack: StoredPack) -> None:
-        store = project.store
         self.project, self.request, self.pack = project, request, pack
-        self.settings = project.farm.settings()
         self.name = request.kind or _usual_kind(request, pack)
         shared = request.model_dump(include=set(RunRequest.model_fields))
         self.run = RunRequest.model_validate({**shared, "kind": self.name})
-        require_fitting(self.run)
-        self.kind = kind_of(self.run)
+        self.draft = draft = Draft(project, self.run, pack)
+        self.kind, self.settings, self.used, self.roles = (
+            draft.kind,
+            draft.settings,
+            draft.splits,
+            draft.roles,
+        )
+        self.rates = Rates(draft.named_settings, draft.models, draft.candidate_actor)
         self.gain = _USUAL_GAIN[request.goal] if request.gain is None else request.gain
-        self.used = self.kind.splits(self.run, self.settings, pack)
-        needed = self.kind.roles(project, pack, self.used)
-        self.roles = [role for role in ROLES if role in needed]
-        named = without_placeholders(self.settings)
-        self.rates = Rates(named, {role: named.model(role) for role in self.roles if named.section(role)})
-
-        active = pointer.current(store)
-        self.incumbent = store.get(active.revision, Revision) if active else Revision(base="")
-        self.candidate = revised(self.incumbent, request.instructions, drop_skills=request.drop_skills)
-        if self.kind.needs_a_change() and request.instructions is not None:
-            require_a_change(self.incumbent, self.candidate)
+        self.incumbent = draft.incumbent or Revision(base="")
+        self.candidate = draft.candidate or self.incumbent
 
         # A bench has no verdict, so its plan tells the chances of a later test on the same pack.
         later = self.used == ("train",) and "validation" in pack.splits
         self.profiles = {
-            split: workload.profile(store, split_of(store, pack, split), self.rates.models)
+            split: self._profile(split)
             for split in SPLITS
             if split in self.used or (later and split in pack.splits)
         }
 
+    def _profile(self, split: Split, *, largest: bool = False) -> workload.Profile:
+        """Of a holdout in portions: of a typical portion, or of the `largest` that could be drawn."""
+        store, portion = self.project.store, self.settings.gate.holdout_families
+        stored, families = split_of(store, self.pack, split), None
+        if split == "holdout" and portion:
+            sizes = FamilySizes(store, stored)
+            ranked = sorted(sizes, key=lambda family: -sizes[family]) if largest else shuffled(sizes, "plan")
+            families = set(ranked[:portion])
+        return workload.profile(store, stored, self.draft.models, self.draft.candidate_actor, families)
+
     @cached_property
     def powers(self) -> dict[Split, Forecasts]:
-        terms = Terms(repeats=self.settings.run.repeats, goal=self.run.goal, margin=self.settings.gate.margin)
+        policies = policies_to_forecast(self.settings.gate.policy)
         return {
-            split: {
-                name: find_policy(name, RULES_VERSION, terms).forecast(
-                    PackShape(tuple(each.family_sizes), each.criteria, each.critical), self.gain
-                )
-                for name in policies_to_forecast(self.settings.gate.policy)
-            }
-            for split, each in self.profiles.items()
+            split: {name: self._forecast(name, profile) for name in policies}
+            for split, profile in self.profiles.items()
             if split != "train"
         }
+
+    def _forecast(self, policy: Policy, profile: workload.Profile) -> Forecast:
+        terms = Terms(repeats=self.settings.run.repeats, goal=self.run.goal, margin=self.settings.gate.margin)
+        shape = PackShape(tuple(profile.family_sizes), profile.criteria, profile.critical)
+        return find_policy(policy, RULES_VERSION, terms).forecast(shape, self.gain)
 
     def document(self) -> PlanDocument:
         stages = list(self._stages())
@@ -149,10 +156,28 @@ class _Planner:
                 yield from self._looks(split, [incumbent, candidate])
 
     def _looks(self, split: Split, arms: list[int]) -> Iterator[Stage]:
-        profile, forecast = self.profiles[split], self.powers[split][self.settings.gate.policy]
-        yield workload.split_stage(split, profile, arms, forecast.first_episodes / len(arms) / profile.cases)
-        if most := forecast.most_later_episodes:
-            yield workload.confirmation_stage(LATER_LOOK[split], profile, arms, forecast.later_episodes, most)
+        profile, policy = self.profiles[split], self.settings.gate.policy
+        usual = self._looks_at(split, profile, self.powers[split][policy], arms)
+        if split != "holdout" or not self.settings.gate.holdout_families:
+            return iter(usual)
+        largest = self._profile(split, largest=True)
+        most = self._looks_at(split, largest, self._forecast(policy, largest), arms)
+        expected = {stage.name: stage.expected for stage in usual}
+        return (stage._replace(expected=expected.get(stage.name, {})) for stage in most)
+
+    @staticmethod
+    def _looks_at(
+        split: Split, profile: workload.Profile, forecast: Forecast, arms: list[int]
+    ) -> list[Stage]:
+        first = workload.split_stage(
+            split, profile, arms, forecast.first_episodes / len(arms) / profile.cases
+        )
+        if not (most := forecast.most_later_episodes):
+            return [first]
+        return [
+            first,
+            workload.confirmation_stage(LATER_LOOK[split], profile, arms, forecast.later_episodes, most),
+        ]
 
     @cached_property
     def _advice(self) -> dict[StageName, Stage]:
@@ -177,31 +202,27 @@ class _Planner:
         return would, would or whole.most_calls > calls or (whole.worst_cost or 0) > cost
 
     def _refusals(self) -> Iterator[Problem]:
-        store = self.project.store
-        checks: list[Callable[[], object]] = [partial(self.settings.model, role) for role in self.roles]
-        checks.append(
-            partial(require_enforceable, self.request.caps, self.rates.models.items(), self.rates.settings)
-        )
-        if self.kind.needs_pointer(self.run):
-            checks.append(partial(pointer.active, store))
-        checks += self.kind.admission_checks(self.project, self.run)
-        if "holdout" in self.used:
-            checks.append(partial(require_fresh_holdout, store, self.pack))
-        return refusals_of(checks)
+        checks = admission.checks(self.draft, self.rates.called(), naming_cases=False)
+        for check in (*admission.prerequisites(self.draft), *checks):
+            try:
+                check()
+            except (BadInput, Refused) as refusal:
+                yield Problem(code=refusal.code, message=refusal.message)
 
     def _notes(self, expected: Calls) -> Iterator[str]:
-        for role in self.roles:
-            if role in self.rates.models and self.rates.prices(role) is None:
+        for role, model in self.rates.called():
+            section = section_title(self.rates.settings, model, role)
+            if prices_of(model, role, self.rates.settings) is None:
                 yield (
-                    f"The cost is unknown until [{role}] has input_price_per_million and "
+                    f"The cost is unknown until {section} has input_price_per_million and "
                     "output_price_per_million."
                 )
-        for role in self.rates.too_large(expected):
-            yield (
-                f"Some {role} requests look larger than a whole minute's tokens_per_minute, and would be "
-                f"missing. Raise the limit, or lower max_tokens under [{role}]."
-            )
-        yield from copied_families(self.project.store, self.pack, self.profiles)
+            if self.rates.too_large(role, model, expected):
+                yield (
+                    f"Some {role} requests look larger than a whole minute's tokens_per_minute, and would be "
+                    f"missing. Raise the limit, or lower max_tokens under {section}."
+                )
+        yield from self.draft.warnings(self.profiles)
 
     def _assumptions(self) -> Iterator[str]:
         yield from ASSUMPTIONS
@@ -210,7 +231,7 @@ class _Planner:
         if not self.incumbent.base:
             stand_in = "be as long as those given" if self.candidate.base else "be empty"
             yield f"There is no active revision, so its instructions are taken to {stand_in}."
-        elif self.kind.needs_a_change() and self.request.instructions is None:
+        elif "instructions" in self.kind.takes and self.kind.gated and self.draft.candidate is None:
             yield "No candidate was given, so it is taken to be as long as the active revision."
         if "proposer" in self.roles:
             yield (
@@ -230,7 +251,7 @@ class _Planner:
 def _usual_kind(request: PlanRequest, pack: StoredPack) -> PlannedKind:
     if request.goal == "no-worse":
         return "compare"
-    if "train" in pack.splits and request.instructions is None:
+    if "train" in pack.splits and request.instructions is None and request.model is None:
         return "teaching-bench"
     return "promote" if "holdout" in pack.splits else "compare"
 

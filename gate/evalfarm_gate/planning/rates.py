@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from evalfarm_core.api.plans import Amounts
-from evalfarm_core.model.roles import Role
+from evalfarm_core.model.roles import Model, Role
 from evalfarm_core.model.usage import Prices, Usage
 from evalfarm_core.settings.pricing import prices_of
 from evalfarm_core.settings.schema import Settings
@@ -24,6 +23,11 @@ class Rates:
     settings: Settings
     models: Models
     """Of the roles that the settings fill."""
+    candidate_actor: Model | None = None
+
+    def called(self) -> list[tuple[Role, Model]]:
+        called = list(self.models.items())
+        return [*called, ("actor", self.candidate_actor)] if self.candidate_actor else called
 
     def amounts(self, expected: Calls, most: Calls) -> Amounts:
         return Amounts(
@@ -44,7 +48,7 @@ class Rates:
         """In seconds, and the limit that sets it. Pools work side by side, so the slowest one does."""
         used: defaultdict[tuple[str, str], float] = defaultdict(float)
         for call, times in calls.items():
-            if model := self.models.get(call.role):
+            if model := self._model(call):
                 for name, amount in zip(
                     LIMITS,
                     (1, model.limit_tokens(call.input_tokens, model.max_tokens), call.output_tokens),
@@ -59,37 +63,33 @@ class Rates:
         return max(waits, default=None)
 
     def pools_without_limits(self) -> list[str]:
-        pools = dict.fromkeys(map(self.settings.pool_of, self.models.values()))
+        pools = dict.fromkeys(self.settings.pool_of(model) for _, model in self.called())
         return [pool for pool in pools if not any(self._limit(pool, name) for name in LIMITS)]
 
-    def too_large(self, calls: Calls) -> Iterator[Role]:
-        """The roles with a request that a whole minute's tokens would not cover."""
-        for role, model in self.models.items():
-            limit = self._limit(self.settings.pool_of(model), "tokens_per_minute")
-            if limit and any(
-                model.limit_tokens(call.input_tokens, model.max_tokens) > limit
-                for call in calls
-                if call.role == role
-            ):
-                yield role
+    def too_large(self, role: Role, model: Model, calls: Calls) -> bool:
+        """Whether the model has a request that a whole minute's tokens would not cover."""
+        limit = self._limit(self.settings.pool_of(model), "tokens_per_minute") or math.inf
+        own = (call for call in calls if call.role == role and self._model(call) is model)
+        return any(model.limit_tokens(call.input_tokens, model.max_tokens) > limit for call in own)
 
-    def prices(self, role: Role) -> Prices | None:
-        model = self.models.get(role)
-        return prices_of(model, role, self.settings) if model else None
+    def _model(self, call: Call) -> Model | None:
+        return self.candidate_actor if call.swapped else self.models.get(call.role)
+
+    def _prices(self, call: Call) -> Prices | None:
+        model = self._model(call)
+        return prices_of(model, call.role, self.settings) if model else None
 
     def _cost(self, call: Call) -> float | None:
-        prices = self.prices(call.role)
+        prices = self._prices(call)
         return prices.cost(Usage(1, call.input_tokens, call.output_tokens)) if prices else None
 
     def _reserved(self, call: Call) -> float | None:
-        prices = self.prices(call.role)
-        return (
-            prices.worst_cost(call.most_input_tokens, self.models[call.role].max_tokens) if prices else None
-        )
+        model, prices = self._model(call), self._prices(call)
+        return prices.worst_cost(call.most_input_tokens, model.max_tokens) if model and prices else None
 
     def _limit(self, pool: str, name: str) -> float | None:
         """Where the providers of one pool disagree, the lowest holds."""
-        serving = {model.provider for model in self.models.values() if self.settings.pool_of(model) == pool}
+        serving = {model.provider for _, model in self.called() if self.settings.pool_of(model) == pool}
         limits = (
             getattr(provider, name)
             for provider_name, provider in self.settings.providers.items()

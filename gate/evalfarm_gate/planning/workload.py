@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from evalfarm_core.episodes import estimate, likely_tokens, tokens_in
@@ -31,6 +31,8 @@ class Call(NamedTuple):
     output_tokens: int
     most_input_tokens: int
     """As a cost cap counts them, when every earlier reply of the episode ran to its max_tokens."""
+    swapped: bool = False
+    """It goes to the candidate's own model, not to the run's actor."""
 
 
 Calls = Mapping[Call, float]
@@ -54,25 +56,49 @@ class Profile:
     """Both are means for a case."""
     calls: Calls
     longest_episode: Calls
+    swapped: Profile | None = None
+    """The same pass on the candidate's own model, if it has one."""
 
 
-def profile(store: Store, split: StoredSplit, models: Models) -> Profile:
+def profile(
+    store: Store,
+    split: StoredSplit,
+    models: Models,
+    candidate_actor: Model | None,
+    only: Collection[str] | None,
+) -> Profile:
+    """Of the whole split, or of `only` these families."""
+
+    def cases() -> Iterator[Case]:
+        return (
+            case for case in cases_of(store, split.parts) if only is None or split.family_of(case) in only
+        )
+
+    found = _profile(cases(), split, models, swapped=False)
+    if candidate_actor is None:
+        return found
+    return replace(
+        found, swapped=_profile(cases(), split, {**models, "actor": candidate_actor}, swapped=True)
+    )
+
+
+def _profile(cases: Iterable[Case], split: StoredSplit, models: Models, *, swapped: bool) -> Profile:
     families: Counter[str] = Counter()
     calls: Counter[Call] = Counter()
     longest: list[Call] = []
     criteria = critical = 0
-    for case in cases_of(store, split.parts):
+    for case in cases:
         families[split.family_of(case)] += 1
         criteria += len(case.rubric)
         critical += sum(criterion.critical for criterion in case.rubric)
-        episode = list(_episode(case, models))
+        episode = [call._replace(swapped=swapped and call.role == "actor") for call in _episode(case, models)]
         calls.update(episode)
         longest = max(longest, episode, key=_length)
     return Profile(
-        cases=split.cases,
+        cases=families.total(),
         family_sizes=sorted(families.values()),
-        criteria=round(criteria / split.cases),
-        critical=int(critical / split.cases + 0.5),
+        criteria=round(criteria / families.total()),
+        critical=int(critical / families.total() + 0.5),
         calls=calls,
         longest_episode=Counter(longest),
     )
@@ -80,7 +106,7 @@ def profile(store: Store, split: StoredSplit, models: Models) -> Profile:
 
 def split_stage(name: StageName, split: Profile, arms: Sequence[int], repeats: float) -> Stage:
     """`arms` has the length of each arm's instructions, in bytes."""
-    calls = _on_arms(split.calls, arms, repeats)
+    calls = _on_arms(split, arms, repeats)
     return Stage(name, calls, calls)
 
 
@@ -88,8 +114,8 @@ def confirmation_stage(name: StageName, split: Profile, arms: Sequence[int], usu
     """`usual` and `most` count the episodes of all arms."""
     return Stage(
         name,
-        _on_arms(split.calls, arms, usual / len(arms) / split.cases),
-        _on_arms(split.longest_episode, arms, most / len(arms)),
+        _on_arms(split, arms, usual / len(arms) / split.cases),
+        _on_arms(split, arms, most / len(arms), longest=True),
     )
 
 
@@ -143,9 +169,13 @@ def _length(episode: Sequence[Call]) -> tuple[int, int]:
     return len(episode), sum(call.most_input_tokens for call in episode)
 
 
-def _on_arms(calls: Calls, arms: Sequence[int], passes: float) -> Calls:
+def _on_arms(split: Profile, arms: Sequence[int], passes: float, *, longest: bool = False) -> Calls:
+    """The last arm is the candidate. A pass is over the whole split, or over its `longest` episode alone."""
+    profiles = [*[split] * (len(arms) - 1), split.swapped or split]
+    calls = (each.longest_episode if longest else each.calls for each in profiles)
     return together(
-        {_with_instructions(call, arm): times * passes for call, times in calls.items()} for arm in arms
+        {_with_instructions(call, arm): times * passes for call, times in each.items()}
+        for arm, each in zip(arms, calls, strict=True)
     )
 
 

@@ -4,33 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from evalfarm_core.errors import Refused
-from evalfarm_core.io.escape import one_line
-from evalfarm_core.records import Digest, Record, Stored
+from evalfarm_core.records import Digest, Record, Stored, canonical_value
 from evalfarm_gate.project.packs import StoredSplit
 from evalfarm_storage.prefetch import prefetched
 from evalfarm_storage.store import Store
 
 if TYPE_CHECKING:
-    from evalfarm_packs.duplicates import Collision, Prints
+    from evalfarm_packs.duplicates import Prints
 
 _HEAD = "ledger"
 _PAGE_ENTRIES = 64
-_SPLITS_COMPARED = 20
-_IDS_NAMED = 200
-_USES = {"train": "training", "validation": "validation", "holdout": "a holdout"}
+_BUNDLE_CASES = 20_000
+
+Use = Literal["train", "validation", "holdout", "unsealed"]
 
 
 class Entry(Record):
-    use: Literal["train", "validation", "holdout", "unsealed"]
+    use: Use
     split: Digest
     pack: Digest
     run: str
     by: str
     at: datetime
     candidate: Digest | None = None
+    portion_of: Digest | None = None
+    """The whole holdout, if `split` is a portion drawn from it."""
+    identity: Digest | None = None
+    """For a portion: what its candidate says and which model says it, whatever its parent."""
 
 
 class _Page(Stored):
@@ -38,22 +40,49 @@ class _Page(Stored):
     entries: tuple[Entry, ...]
 
 
+class _Bundle(Stored):
+    """Copies of many splits' fingerprints, each with the entry that first used it, to be read at once."""
+
+    format: Literal["ledger-bundle/1"] = "ledger-bundle/1"
+    prints: tuple[tuple[Entry, dict[str, Any]], ...]
+
+
+class _BundleLink(NamedTuple):
+    digest: Digest
+    members: int
+    cases: int
+
+
 class _Head(Stored):
     format: Literal["ledger/1"] = "ledger/1"
     pages: tuple[Digest, ...] = ()
     recent: tuple[Entry, ...] = ()
+    bundles: tuple[_BundleLink, ...] = ()
+    """They cover every entry. A ledger from before they existed has none, until its next entry."""
 
 
 def entries(store: Store) -> list[Entry]:
     """Oldest first. Entries are only ever added, so a position keeps its meaning."""
-    held = store.read_ref(_HEAD, _Head)
-    return _entries(store, held.value) if held else []
+    return _entries(store, _head(store))
 
 
-def record(store: Store, entry: Entry, check: Callable[[list[Entry]], None] | None = None) -> list[Entry]:
+def latest_entry(store: Store, run: str) -> Entry | None:
+    """The ledger is read only as far back as that run."""
+    return next((entry for entry in _newest_first(store) if entry.run == run), None)
+
+
+def is_unsealed(store: Store, run: str) -> bool:
+    last = latest_entry(store, run)
+    return last is not None and last.use == "unsealed"
+
+
+def record(
+    store: Store, entry: Entry, check: Callable[[list[Entry]], Entry | None] | None = None
+) -> list[Entry]:
     """Add the entry unless its run already has, and return the entries before it.
 
-    `check` sees exactly the entries that the new one will follow, and may refuse by raising.
+    `check` sees exactly the entries that the new one will follow. It may refuse by raising, or return an
+    entry to add in place of this one.
     """
     while True:
         held = store.read_ref(_HEAD, _Head)
@@ -62,89 +91,96 @@ def record(store: Store, entry: Entry, check: Callable[[list[Entry]], None] | No
         for position, other in enumerate(known):
             if (other.run, other.use) == (entry.run, entry.use):
                 return known[:position]
-        if check:
-            check(known)
-        pages, recent = head.pages, (*head.recent, entry)
+        added = (check(known) if check else None) or entry
+        bundled = {each.split for each in known} if head.bundles else set()
+        unbundled = [each for each in (*known, added) if each.split not in bundled]
+        pages, recent = head.pages, (*head.recent, added)
         if len(recent) == _PAGE_ENTRIES:
             pages, recent = (*pages, store.put(_Page(entries=recent))), ()
-        if store.swap_ref(_HEAD, held, _Head(pages=pages, recent=recent)):
+        bundles = _bundled(store, head.bundles, prints_used_by(store, unbundled))
+        if store.swap_ref(_HEAD, held, _Head(pages=pages, recent=recent, bundles=bundles)):
             return known
 
 
-def overlap(store: Store, split: Digest, known: Sequence[Entry]) -> list[Collision[Entry]]:
-    """The split's cases that repeat a task or family of any of these entries."""
-    first_uses = {entry.split: entry for entry in reversed(known) if entry.use != "unsealed"}
-    if not first_uses:
-        return []
-    from evalfarm_packs.duplicates import collisions  # numpy is slow to import, and most commands need none.
-
-    used = ((entry, prints) for entry in first_uses.values() for prints in _prints(store, entry.split))
-    return collisions(_prints(store, split), used)
+def length(store: Store) -> int:
+    head = _head(store)
+    return len(head.pages) * _PAGE_ENTRIES + len(head.recent)
 
 
-def require_fresh(store: Store, holdout: Digest, known: Sequence[Entry]) -> None:
-    spent = next((entry for entry in known if (entry.use, entry.split) == ("holdout", holdout)), None)
-    if spent:
-        ids = (case_id for prints in _prints(store, holdout) for case_id in prints.ids)
-        raise _consumed(f"This holdout was consumed by run {spent.run}. Its cases: {_listed(ids)}.", "")
-    if found := overlap(store, holdout, known):
-        total = store.get(holdout, StoredSplit).cases
-        lines = [f"{len(found):,} of the holdout's {total:,} cases repeat what this project has already run:"]
-        lines += map(_describe, found[:10])
-        if rest := found[10:]:
-            lines.append(f"  and {_listed(collision.case_id for collision in rest)}")
-        raise _consumed("\n".join(lines), "Drop those cases. ")
+def used(store: Store) -> Iterator[tuple[Entry, Prints]]:
+    """The fingerprints of all that the project has run.
+
+    The number of reads grows with the logarithm of the history, and by one for every 20,000 cases.
+    """
+    head = _head(store)
+    return _unbundled(store, head.bundles) if head.bundles else prints_used_by(store, _entries(store, head))
 
 
-def candidates_seen(store: Store, validation: Digest, known: Sequence[Entry]) -> int:
-    """How many candidates were tested on this split, or on one with at least half of its tasks."""
-    tests = [entry for entry in known if entry.use == "validation" and entry.candidate]
-    others = list({entry.split: entry for entry in reversed(tests) if entry.split != validation}.values())
-    cases = store.get(validation, StoredSplit).cases
-    same = {validation}
-    for other in others[:_SPLITS_COMPARED]:
-        if 2 * sum(found.kind == "task" for found in overlap(store, validation, [other])) >= cases:
-            same.add(other.split)
-    return len({entry.candidate for entry in tests if entry.split in same})
+def prints_used_by(store: Store, known: Sequence[Entry]) -> Iterator[tuple[Entry, Prints]]:
+    """The fingerprints of each split that these entries name, with the first entry that does."""
+    first_uses: dict[Digest, Entry] = {}
+    for entry in known:
+        first_uses.setdefault(entry.split, entry)
+    return ((entry, prints) for split, entry in first_uses.items() for prints in prints_of(store, split))
 
 
-def is_unsealed(store: Store, run: str) -> bool:
-    """An unsealing is its run's last entry, so the ledger is read only as far back as that run."""
-    last = next((entry for entry in _newest_first(store) if entry.run == run), None)
-    return last is not None and last.use == "unsealed"
+def prints_of(store: Store, split: Digest) -> Iterator[Prints]:
+    from evalfarm_packs.duplicates import Prints  # numpy is slow to import, and most commands need none.
+
+    return (store.get(digest, Prints) for digest in store.get(split, StoredSplit).prints)
+
+
+def _bundled(
+    store: Store, links: Sequence[_BundleLink], added: Iterable[tuple[Entry, Prints]]
+) -> tuple[_BundleLink, ...]:
+    """A new bundle absorbs the earlier ones that are no larger, as a binary counter carries.
+
+    That keeps the bundles few, and copies each fingerprint only a logarithmic number of times.
+    """
+    kept = list(links)
+    for members, cases in _in_batches(added):
+        while kept and kept[-1].members <= len(members) and kept[-1].cases + cases <= _BUNDLE_CASES:
+            earlier = kept.pop()
+            members[:0] = store.get(earlier.digest, _Bundle).prints
+            cases += earlier.cases
+        kept.append(_BundleLink(store.put(_Bundle(prints=tuple(members))), len(members), cases))
+    return tuple(kept)
+
+
+def _in_batches(
+    added: Iterable[tuple[Entry, Prints]],
+) -> Iterator[tuple[list[tuple[Entry, dict[str, Any]]], int]]:
+    members: list[tuple[Entry, dict[str, Any]]] = []
+    cases = 0
+    for entry, prints in added:
+        if members and cases + len(prints.ids) > _BUNDLE_CASES:
+            yield members, cases
+            members, cases = [], 0
+        members.append((entry, canonical_value(prints)))
+        cases += len(prints.ids)
+    if members:
+        yield members, cases
+
+
+def _unbundled(store: Store, links: Sequence[_BundleLink]) -> Iterator[tuple[Entry, Prints]]:
+    from evalfarm_packs.duplicates import Prints
+
+    for bundle in prefetched(lambda link: store.get(link.digest, _Bundle), links, ahead=4):
+        yield from ((entry, Prints.model_validate(prints)) for entry, prints in bundle.prints)
+
+
+def _head(store: Store) -> _Head:
+    held = store.read_ref(_HEAD, _Head)
+    return held.value if held else _Head()
 
 
 def _newest_first(store: Store) -> Iterator[Entry]:
-    if held := store.read_ref(_HEAD, _Head):
-        yield from reversed(held.value.recent)
-        for digest in reversed(held.value.pages):
-            yield from reversed(store.get(digest, _Page).entries)
+    head = _head(store)
+    yield from reversed(head.recent)
+    for digest in reversed(head.pages):
+        yield from reversed(store.get(digest, _Page).entries)
 
 
 def _entries(store: Store, head: _Head) -> list[Entry]:
     pages = prefetched(lambda digest: store.get(digest, _Page), head.pages) if head.pages else ()
     return [*(entry for page in pages for entry in page.entries), *head.recent]
-
-
-def _prints(store: Store, split: Digest) -> Iterator[Prints]:
-    from evalfarm_packs.duplicates import Prints
-
-    return (store.get(digest, Prints) for digest in store.get(split, StoredSplit).prints)
-
-
-def _describe(collision: Collision[Entry]) -> str:
-    relation = "is the same task as" if collision.kind == "task" else "has the family of"
-    used = f"used as {_USES[collision.source.use]} by run {collision.source.run}"
-    return f'  "{one_line(collision.case_id)}" {relation} "{one_line(collision.other_id)}", {used}'
-
-
-def _listed(ids: Iterable[str]) -> str:
-    names = list(ids)
-    shown = ", ".join(f'"{one_line(name)}"' for name in names[:_IDS_NAMED])
-    more = f" and {len(names) - _IDS_NAMED:,} more (`evalfarm holdout status --cases PACK --json` lists all)"
-    return shown + (more if len(names) > _IDS_NAMED else "")
-
-
-def _consumed(what: str, remedy: str) -> Refused:
-    advice = f"{remedy}A holdout is good for one verdict, and needs new tasks in new families."
-    return Refused(f"{what}\n{advice}", code="holdout_consumed")

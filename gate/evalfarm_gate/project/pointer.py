@@ -8,15 +8,30 @@ from datetime import datetime
 from typing import Literal
 
 from evalfarm_core.errors import BadInput, Damaged, NotFound, Refused
+from evalfarm_core.model.goals import DEFAULT_MARGIN, Goal
 from evalfarm_core.model.revisions import Revision, base_text
-from evalfarm_core.records import Digest, Stored, short
+from evalfarm_core.records import Digest, Record, Stored, short
 from evalfarm_gate.project import outbox
 from evalfarm_gate.project.context import Project
+from evalfarm_gate.project.revision_models import actor_for, chosen_model
 from evalfarm_storage.store import Held, Store
 
 _POINTER = "pointer"
 
 Cause = Literal["init", "promotion", "rollback"]
+
+
+class Basis(Record):
+    """How a revision came to be active. A rollback to it restores this too."""
+
+    address: str | None = None
+    """Where its model was served then, if it names one."""
+    goal: Goal = "better"
+    margin: float = DEFAULT_MARGIN
+    validation_only: bool = False
+    summed_change: float | None = None
+    summed_since: int | None = None
+    """The gains of the unbroken line of no-worse promotions that led to it, and where that line began."""
 
 
 class Generation(Stored):
@@ -30,6 +45,7 @@ class Generation(Stored):
     at: datetime
     run: str | None = None
     verdict: Digest | None = None
+    basis: Basis = Basis()
     previous: Digest | None = None
 
 
@@ -50,9 +66,18 @@ def history(store: Store) -> Iterator[Generation]:
         generation = store.get(generation.previous, Generation) if generation.previous else None
 
 
-def initialise(project: Project, instructions: str, by: str) -> Generation:
-    revision = project.store.put(Revision(base=base_text(instructions)))
-    first = Generation(number=0, revision=revision, cause="init", by=by, at=project.farm.now())
+def initialise(project: Project, instructions: str, by: str, model: str | None = None) -> Generation:
+    """`model` is the name of a [models.NAME] section."""
+    settings = project.farm.settings()
+    revision = Revision(base=base_text(instructions), model=chosen_model(settings, model) if model else None)
+    first = Generation(
+        number=0,
+        revision=project.store.put(revision),
+        cause="init",
+        by=by,
+        at=project.farm.now(),
+        basis=Basis(address=actor_for(settings, revision).base_url if model else None),
+    )
     if current(project.store) is None:
         outbox.expect_generation(project, 0)
     if not project.store.swap_ref(_POINTER, None, first):
@@ -64,7 +89,7 @@ def initialise(project: Project, instructions: str, by: str) -> Generation:
 
 
 def promote(
-    project: Project, evaluated: int, revision: Digest, *, run: str, verdict: Digest, by: str
+    project: Project, evaluated: int, revision: Digest, *, run: str, verdict: Digest, by: str, basis: Basis
 ) -> bool:
     """Move the pointer if it is still at the generation that was evaluated. Safe to repeat.
 
@@ -72,7 +97,7 @@ def promote(
     """
     held = _held(project.store)
     if held.value.number == evaluated:
-        _move(project, held, revision, "promotion", by, run, verdict)
+        _move(project, held, revision, "promotion", by, basis, run, verdict)
     successor = next((each for each in history(project.store) if each.number == evaluated + 1), None)
     return successor is not None and successor.run == run
 
@@ -93,9 +118,10 @@ def roll_back(project: Project, target: str | None, by: str, expected: int | Non
         raise BadInput(
             f"Revision {short(revision)} is already active. `evalfarm revision list` shows others."
         )
-    if all(generation.revision != revision for generation in history(store)):
+    earlier = next((each for each in history(store) if each.revision == revision), None)
+    if earlier is None:
         raise BadInput(f"Revision {short(revision)} was never active, so it must pass `evalfarm promote`.")
-    moved = _move(project, held, revision, "rollback", by)
+    moved = _move(project, held, revision, "rollback", by, earlier.basis)
     if moved is None:
         raise stale(held.value.number, active(store).number)
     return moved
@@ -145,6 +171,7 @@ def _move(
     revision: Digest,
     cause: Cause,
     by: str,
+    basis: Basis,
     run: str | None = None,
     verdict: Digest | None = None,
 ) -> Generation | None:
@@ -156,6 +183,7 @@ def _move(
         at=project.farm.now(),
         run=run,
         verdict=verdict,
+        basis=basis,
         previous=project.store.put(held.value),
     )
     outbox.expect_generation(project, generation.number)

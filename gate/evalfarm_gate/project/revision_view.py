@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
-from evalfarm_core.api.revisions import GenerationDocument, RevisionDocument, difference
+from evalfarm_core.api.revisions import (
+    GenerationDocument,
+    RevisionDocument,
+    RevisionModel,
+    difference,
+    with_model,
+)
 from evalfarm_core.model.revisions import Revision
 from evalfarm_core.records import Digest, short
 from evalfarm_gate.project import pointer
@@ -24,6 +30,8 @@ def revision_document(store: Store, name: str) -> RevisionDocument:
         instructions=revision.instructions,
         base=revision.base,
         skills=list(revision.skills),
+        model=revision.model,
+        promotion=last.basis if last and revision.parent else None,
     )
 
 
@@ -35,9 +43,14 @@ def generation_document(generation: pointer.Generation) -> GenerationDocument:
         by=generation.by,
         at=generation.at,
         run=generation.run,
+        promotion=generation.basis if generation.cause == "promotion" else None,
     )
 
 
 def difference_of(store: Store, old: Digest, new: Digest) -> list[str]:
-    texts = (store.get(digest, Revision).instructions for digest in (old, new))
+    revisions = (store.get(digest, Revision) for digest in (old, new))
+    texts = (
+        with_model(each.instructions, RevisionModel.of(each.model) if each.model else None)
+        for each in revisions
+    )
     return difference(next(texts), next(texts), short(old), short(new))

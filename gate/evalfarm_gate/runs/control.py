@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
-from evalfarm_core.errors import BadInput
-from evalfarm_core.model.roles import Model, Role
 from evalfarm_core.protocol.run_control import Caps, PauseReason
-from evalfarm_core.settings.pricing import prices_of
-from evalfarm_core.settings.schema import Settings
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.runs import steps
-from evalfarm_gate.runs.state import Run, Verdict, load_run
+from evalfarm_gate.runs.admission import require_enforceable
+from evalfarm_gate.runs.repair import is_repairable, reopened
+from evalfarm_gate.runs.state import Run, load_run
 from evalfarm_storage.open_runs import OpenRun, add_open_run
 
 
@@ -54,8 +50,7 @@ def resume(project: Project, run_id: str, new_caps: Caps) -> Run:
         require_enforceable(caps, run.spec.called(), project.farm.settings())
         stages, repaired = state.stages, state.repaired_verdicts
         if repair and state.verdict:
-            again = {"manifest": None, "report": None, "repairs": stages[-1].repairs + 1}
-            stages = (*stages[:-1], stages[-1].model_copy(update=again))
+            stages = (*stages[:-1], reopened(stages[-1]))
             repaired = (*repaired, state.verdict)
         post(project, run_id, state.epoch + 1)
         if run.change(
@@ -63,37 +58,10 @@ def resume(project: Project, run_id: str, new_caps: Caps) -> Run:
             epoch=state.epoch + 1,
             caps=caps,
             stages=stages,
-            assignment=steps.assignment_for(stages),
+            **steps.turn_to_work(run, stages),
             verdict=None if repair else state.verdict,
             repaired_verdicts=repaired,
             error=None,
             ended_at=None,
         ):
             return load_run(project, run_id)
-
-
-def is_repairable(run: Run) -> bool:
-    """A holdout's verdict is final even when it is `invalid`: a second try would be a second look."""
-    state = run.state
-    if state.pruned or state.status != "invalid" or not state.verdict or state.stages[-1].split == "holdout":
-        return False
-    return run.project.store.get(state.verdict, Verdict).reasons == ("missing_evidence",)
-
-
-def require_enforceable(caps: Caps, models: Iterable[tuple[Role, Model]], settings: Settings) -> None:
-    """A cost cap is hard only if the worst case of every call is known before it leaves."""
-    if caps.max_cost is None:
-        return
-    for role, model in models:
-        if prices_of(model, role, settings) is None:
-            raise BadInput(
-                f"--max-cost needs input_price_per_million and output_price_per_million under [{role}] in "
-                "evalfarm.toml. Add them, or use --max-calls.",
-                code="bad_settings",
-            )
-        if model.max_tokens is None:
-            raise BadInput(
-                f"--max-cost needs max_tokens under [{role}] in evalfarm.toml when the run starts, so that "
-                "the cost of a call has a bound. Add it, or use --max-calls.",
-                code="bad_settings",
-            )

@@ -48,4 +48,5 @@ def _verdict(run: Run, outcome: Outcome) -> Verdict:
         reasons=outcome.reasons,
         candidate=kind_of(run.spec).candidate(run),
         reports=tuple(required(stage.report) for stage in run.state.stages),
+        validation_only=run.spec.single_try is not None,
     )

@@ -13,7 +13,7 @@ from evalfarm_core.errors import BadInput, Damaged, EvalfarmError, Unreachable
 from evalfarm_core.protocol.run_control import PauseReason
 from evalfarm_gate.project.context import Farm
 from evalfarm_gate.runs import closing, steps
-from evalfarm_gate.runs.state import Run, find_run
+from evalfarm_gate.runs.state import Run, find_run, progress_of
 from evalfarm_storage.backend import Backend
 from evalfarm_storage.changes import IDLE_POLL_SECONDS, FolderWatcher, is_metered
 from evalfarm_storage.open_runs import OPEN_FOLDER, OpenRun, OpenRunEntry, open_runs
@@ -132,9 +132,9 @@ class Driver:
         return True
 
     def _gives_up_waiting(self, run: Run, opened: OpenRun) -> bool:
-        if self._patient:
+        if self._patient or run.state.queued_behind:
             return False
-        progress, now = steps.progress_of(run), self._farm.clock()
+        progress, now = progress_of(run), self._farm.clock()
         seen = (len(run.state.stages), progress and progress.updated)
         last, since = self._last_progress.get(opened, (None, now))
         if seen != last:

@@ -11,8 +11,9 @@ from evalfarm_core.model.revisions import Revision
 from evalfarm_core.protocol.run_control import Manifest, ManifestPage
 from evalfarm_core.records import Digest, Stored, canonical_bytes, digest_of
 from evalfarm_gate.runs.course import moves
+from evalfarm_gate.runs.repair import keeps_earlier_results
 from evalfarm_gate.runs.savings.reuse import source_problems
-from evalfarm_gate.runs.state import Run, Stage, Verdict
+from evalfarm_gate.runs.state import Run, Stage, Verdict, required
 from evalfarm_gate.runs.work import Work, results_of
 from evalfarm_gate.scoring.calibration import CalibrationReport
 from evalfarm_gate.scoring.families import Families
@@ -33,27 +34,36 @@ def replay(run: Run) -> Iterator[str]:
         if not isinstance(work, Work) or not _follows(before, work, stage):
             yield f"its {stage.name} stage is not the work that its pack and settings call for"
         elif stage.manifest and stage.report and not state.pruned:
-            _read_segments(run, number, stage.manifest)
             yield from source_problems(run, stage)
-            yield from altered_copies(store, store.get(stage.order, Order), stage.manifest)
-            derived = work.assess(before, results_of(run, stage), _name)
-            stored = store.get(stage.report, type(derived))
-            if not _follows_from(stored, derived):
-                yield f"its {stage.name} report does not follow from the judgments"
-            if isinstance(stored, SplitReport):
-                for digest in (
-                    *Families(store, stored.by_family).pages,
-                    *(each.page for each in (*stored.draws, *stored.confirmation_draws)),
-                ):
-                    store.get_bytes(digest)
+            yield from _reassess(before, work, stage)
     for digest in state.repaired_verdicts:
-        store.get(digest, Verdict)
+        earlier = store.get(digest, Verdict)
+        if (earlier.spec, earlier.status) != (state.spec, "invalid"):
+            yield "it was repaired after a verdict that was not its own invalid one"
     if state.verdict:
         verdict = store.get(state.verdict, Verdict)
         if verdict != next(course, None) or (state.ended_at and state.status != verdict.status):
             yield "its verdict does not follow from its reports"
     elif state.status not in ("running", "paused", "cancelled", "refused"):
         yield f"it is {state.status} without a verdict"
+
+
+def _reassess(before: Run, work: Work[Any], stage: Stage) -> Iterator[str]:
+    store = before.project.store
+    _read_segments(before, len(before.state.stages), required(stage.manifest))
+    yield from altered_copies(store, store.get(stage.order, Order), required(stage.manifest))
+    if not keeps_earlier_results(store, stage):
+        yield f"the repair of its {stage.name} stage replaced a result"
+    derived = work.assess(before, results_of(before, stage), _name)
+    stored = store.get(required(stage.report), type(derived))
+    if not _follows_from(stored, derived):
+        yield f"its {stage.name} report does not follow from the judgments"
+    if isinstance(stored, SplitReport):
+        for digest in (
+            *Families(store, stored.by_family).pages,
+            *(each.page for each in (*stored.draws, *stored.confirmation_draws)),
+        ):
+            store.get_bytes(digest)
 
 
 def _follows(before: Run, work: Work[Any], stage: Stage) -> bool:

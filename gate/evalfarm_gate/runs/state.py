@@ -18,13 +18,13 @@ from evalfarm_core.model.cases import Split
 from evalfarm_core.model.goals import DEFAULT_MARGIN, Goal
 from evalfarm_core.model.orders import Arm, Part
 from evalfarm_core.model.roles import Model, Role
-from evalfarm_core.protocol.run_control import Assignment, Caps, PauseReason, Spend
+from evalfarm_core.protocol.run_control import Assignment, Caps, PauseReason, Progress, Spend
 from evalfarm_core.records import Digest, Record, Stored
 from evalfarm_core.settings.schema import Policy
 from evalfarm_gate.policy import RULES_VERSION, GatePolicy, Terms, find_policy
 from evalfarm_gate.project.context import ID_PATTERN, Project
 from evalfarm_gate.scoring.reports import SplitReport
-from evalfarm_storage.open_runs import run_ref
+from evalfarm_storage.open_runs import progress_ref, run_ref
 from evalfarm_storage.store import Held
 
 T = TypeVar("T", bound=Stored)
@@ -84,6 +84,10 @@ class Spec(Stored):
     """The cases of each split that `where` picked."""
     repeats: int
     models: dict[Role, Model]
+    candidate_actor: Model | None = None
+    """The candidate's, where that is not the actor in `models`."""
+    max_cost_ratio: float | None = None
+    max_latency_ratio: float | None = None
     variants: tuple[Arm, ...] = ()
     """The arms of a sweep."""
     labels: Digest | None = None
@@ -92,6 +96,13 @@ class Spec(Stored):
     no_promote: bool = False
     ledger_checked: int = 0
     """How many ledger entries the holdout had been checked against when the run was submitted."""
+    single_try: str | None = None
+    """Set if it promotes on validation alone: the ref that records its candidate's one try."""
+    summed_before: float = 0
+    summed_since: int | None = None
+    """Under no-worse: the summed gain of such promotions so far, and the generation before the first."""
+    holdout_families: int | None = None
+    """How many families of the holdout it draws. None: it takes them all."""
     warnings: tuple[str, ...] = ()
     run_labels: dict[str, str] = {}
     batch: bool = False
@@ -106,12 +117,15 @@ class Spec(Stored):
         )
         return find_policy(self.policy, self.rules_version, terms)
 
+    def actor_of(self, revision: Digest) -> Model:
+        return (self.candidate_actor if revision == self.candidate else None) or self.models["actor"]
+
     def called(self) -> list[tuple[Role, Model]]:
-        """Each model as the run calls it: a sweep has an actor for each arm."""
-        varied: list[tuple[Role, Model]] = [("actor", arm.actor) for arm in self.variants]
-        return varied + [
-            (role, model) for role, model in self.models.items() if role != "actor" or not varied
-        ]
+        """Each model as the run calls it: a sweep has an actor for each arm, and a model swap has two."""
+        own = filter(None, (self.models.get("actor"), self.candidate_actor))
+        actors = [arm.actor for arm in self.variants] or list(own)
+        called: list[tuple[Role, Model]] = [("actor", actor) for actor in actors]
+        return called + [(role, model) for role, model in self.models.items() if role != "actor"]
 
 
 class Reused(Record):
@@ -136,6 +150,8 @@ class Stage(Record):
     repairs: int = 0
     candidates_seen: int | None = None
     manifest: Digest | None = None
+    earlier_manifests: tuple[Digest, ...] = ()
+    """From before each repair."""
     report: Digest | None = None
     spend: dict[Role, Spend] = {}
     caps: Caps = Caps()
@@ -156,6 +172,8 @@ class Verdict(Stored):
     reasons: tuple[str, ...]
     candidate: Digest | None
     reports: tuple[Digest, ...]
+    validation_only: bool = False
+    """It decides a promotion with no holdout."""
 
 
 class Tombstone(Record):
@@ -183,6 +201,9 @@ class State(Stored):
     verdict: Digest | None = None
     """Set before the pointer moves. From then on the run can no longer be paused or cancelled."""
     repaired_verdicts: tuple[Digest, ...] = ()
+    """The invalid ones that it had before each repair."""
+    queued_behind: str | None = None
+    """The run whose holdout must end before this one's goes on."""
     activated: bool = False
     error: PauseReason | None = None
     ended_at: datetime | None = None
@@ -238,6 +259,15 @@ class Run:
         """False if the run has changed since it was read; nothing is then written."""
         state = self.state.model_copy(update={**fields, "changed": self.project.farm.clock()})
         return self.project.store.swap_ref(run_ref(self.id), self.held, state)
+
+
+def progress_of(run: Run) -> Progress | None:
+    """Of the stage that is under way, if the scheduler has said anything about it."""
+    stages = run.state.stages
+    if not stages or stages[-1].report:
+        return None
+    held = run.project.store.read_ref(progress_ref(run.id, len(stages) - 1), Progress)
+    return held.value if held else None
 
 
 def required(digest: Digest | None) -> Digest:

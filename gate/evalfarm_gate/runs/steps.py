@@ -7,16 +7,18 @@ from collections.abc import Sequence
 from typing import Any
 
 from evalfarm_core.errors import Refused
+from evalfarm_core.model.revisions import Revision
 from evalfarm_core.model.roles import ROLES, Role
 from evalfarm_core.protocol.run_control import Assignment, PauseReason, Progress, Spend, total
-from evalfarm_gate.project import pointer
+from evalfarm_core.records import Digest
+from evalfarm_gate.project import ledger, pointer
+from evalfarm_gate.runs import holdout_queue, no_worse, repair
 from evalfarm_gate.runs.course import next_move, work_under_way
 from evalfarm_gate.runs.kinds import kind_of
 from evalfarm_gate.runs.savings import reuse
-from evalfarm_gate.runs.state import Run, Stage, Status, Verdict, required
+from evalfarm_gate.runs.state import Run, Stage, Status, Verdict, progress_of, required
 from evalfarm_gate.runs.work import Work
 from evalfarm_gate.scoring.results import OrderResults
-from evalfarm_storage.open_runs import progress_ref
 
 log = logging.getLogger(__name__)
 
@@ -26,22 +28,23 @@ def step(run: Run) -> bool:
     state = run.state
     if state.verdict:
         _settle(run, run.project.store.get(state.verdict, Verdict))
+    elif state.queued_behind:
+        if holdout_queue.must_keep_waiting(run, state.queued_behind):
+            return False
+        run.change(**turn_to_work(run, state.stages))
     elif state.stages and state.stages[-1].report is None:
         return _collect(run)
-    elif isinstance(move := next_move(run), Verdict):
-        run.change(verdict=run.project.store.put(move))
     else:
-        _begin(run, move)
+        _move_on(run)
     return True
 
 
-def progress_of(run: Run) -> Progress | None:
-    """Of the stage that is under way, if the scheduler has said anything about it."""
-    stages = run.state.stages
-    if not stages or stages[-1].report:
-        return None
-    held = run.project.store.read_ref(progress_ref(run.id, len(stages) - 1), Progress)
-    return held.value if held else None
+def turn_to_work(run: Run, stages: Sequence[Stage]) -> dict[str, object]:
+    """The fields of a state that hand its open stage to the scheduler, or queue it behind another holdout."""
+    assignment, ahead = assignment_for(stages), None
+    if assignment and stages[-1].split == "holdout":
+        ahead = holdout_queue.run_ahead(run, ledger.entries(run.project.store))
+    return {"assignment": None if ahead else assignment, "queued_behind": ahead}
 
 
 def assignment_for(stages: Sequence[Stage]) -> Assignment | None:
@@ -59,7 +62,7 @@ def by_role(spends: Sequence[dict[Role, Spend]]) -> dict[Role, Spend]:
 
 
 def pause(run: Run, why: PauseReason) -> bool:
-    paused = run.change(status="paused", assignment=None, error=why)
+    paused = run.change(status="paused", assignment=None, queued_behind=None, error=why)
     if paused:
         log.info("run_paused", extra={"project": run.project.name, "run": run.id, "code": why.code})
     return paused
@@ -69,7 +72,13 @@ def end(run: Run, status: Status, error: PauseReason | None = None, *, activated
     now = run.project.farm.now()
     epoch = run.state.epoch + (run.state.status == "paused")
     ended = run.change(
-        status=status, epoch=epoch, assignment=None, error=error, activated=activated, ended_at=now
+        status=status,
+        epoch=epoch,
+        assignment=None,
+        queued_behind=None,
+        error=error,
+        activated=activated,
+        ended_at=now,
     )
     if ended:
         fields = {"project": run.project.name, "run": run.id, "status": status, "activated": activated}
@@ -107,12 +116,21 @@ def _has_spent(run: Run, progress: Progress) -> bool:
     return len(run.state.stages) > 1 or bool(progress.in_flight or total(progress.spend.values()).calls)
 
 
-def _begin(run: Run, work: Work[Any]) -> None:
+def _move_on(run: Run) -> None:
     try:
-        recorded = work.record(run)
+        if isinstance(move := next_move(run), Verdict):
+            repair.require_still_allowed(run)
+            run.change(verdict=run.project.store.put(move))
+        else:
+            _begin(run, move)
     except Refused as refusal:
         end(run, "refused", PauseReason(code=refusal.code, message=refusal.message))
-        return
+    except holdout_queue.NotItsTurn as wait:
+        run.change(queued_behind=wait.ahead)
+
+
+def _begin(run: Run, work: Work[Any]) -> None:
+    recorded = work.record(run)
     order, reused = reuse.attach_sources(run, work.order(run), work.round)
     stage = Stage(name=work.name, round=work.round, order=run.project.store.put(order), **recorded, **reused)
     stages = (*run.state.stages, stage)
@@ -126,8 +144,23 @@ def _settle(run: Run, verdict: Verdict) -> None:
         end(run, verdict.status)
         return
     candidate, digest = required(verdict.candidate), required(run.state.verdict)
-    if pointer.promote(run.project, spec.generation, candidate, run=run.id, verdict=digest, by=spec.by):
+    basis = _basis(run, candidate)
+    if pointer.promote(
+        run.project, spec.generation, candidate, run=run.id, verdict=digest, by=spec.by, basis=basis
+    ):
         end(run, "accepted", activated=True)
     else:
         lost = pointer.stale(spec.generation, pointer.active(run.project.store).number)
         end(run, "accepted", PauseReason(code=lost.code, message=lost.message))
+
+
+def _basis(run: Run, candidate: Digest) -> pointer.Basis:
+    spec, names_a_model = run.spec, run.project.store.get(candidate, Revision).model is not None
+    return pointer.Basis(
+        address=spec.actor_of(candidate).base_url if names_a_model else None,
+        goal=spec.goal,
+        margin=spec.margin,
+        validation_only=spec.single_try is not None,
+        summed_change=no_worse.summed_change(run),
+        summed_since=spec.summed_since,
+    )

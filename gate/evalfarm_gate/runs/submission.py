@@ -12,11 +12,12 @@ from evalfarm_gate.project import ledger
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.project.names import note_project
 from evalfarm_gate.project.packs import StoredPack
-from evalfarm_gate.runs.batching import one_of_each_provider, require_batch_apis
-from evalfarm_gate.runs.control import post, require_enforceable
+from evalfarm_gate.runs import admission, no_worse
+from evalfarm_gate.runs.batching import one_of_each_provider
+from evalfarm_gate.runs.control import post
+from evalfarm_gate.runs.draft import Draft
 from evalfarm_gate.runs.kinds import kind_of
-from evalfarm_gate.runs.savings.reuse import require_reusable
-from evalfarm_gate.runs.spec import freeze, require_fitting
+from evalfarm_gate.runs.spec import freeze
 from evalfarm_gate.runs.state import Run, Spec, State, find_run, load_run
 from evalfarm_storage.open_runs import run_ref
 
@@ -60,20 +61,16 @@ def submit(project: Project, request: RunRequest, pack: StoredPack, by: str) -> 
 
 def _admit(project: Project, request: RunRequest, pack: StoredPack, by: str) -> Spec:
     kind = kind_of(request)
-    require_fitting(request)
     kind.check(request)
-    spec = freeze(project, request, pack, by)
-    if request.reuse:
-        require_reusable(request, spec.called())
-    if request.batch:
-        require_batch_apis(spec.called())
-    require_enforceable(request.caps, spec.called(), project.farm.settings())
-    for check in kind.admission_checks(project, request):
+    if kind.activates(request):  # Before anything is asked of a pack that could not be used anyway.
+        no_worse.require_allowed(request, project.farm.settings())
+    draft = Draft(project, request, pack)
+    for check in admission.prerequisites(draft):
         check()
-    if "holdout" in spec.splits:
-        known = ledger.entries(project.store)
-        ledger.require_fresh(project.store, spec.splits["holdout"], known)
-        spec = spec.model_copy(update={"ledger_checked": len(known)})
+    # Counted first, so that an entry added during the checks is checked again before the holdout runs.
+    spec = freeze(draft, by, ledger.length(project.store) if "holdout" in draft.splits else 0)
+    for check in admission.checks(draft, spec.called(), naming_cases=True):
+        check()
     kind.begin(project, request)
     return spec
 

@@ -13,13 +13,13 @@ from evalfarm_core.api.runs import (
 from evalfarm_core.model.cases import SPLITS, Split
 from evalfarm_core.model.roles import ExecutionKind, execution_of
 from evalfarm_core.protocol.run_control import Progress, total
-from evalfarm_gate.runs import partial, sealing
-from evalfarm_gate.runs.control import is_repairable
+from evalfarm_gate.runs import no_worse, partial, ratios, repair, sealing
 from evalfarm_gate.runs.kinds import kind_of
 from evalfarm_gate.runs.missing import missing_fields
 from evalfarm_gate.runs.savings.report import reused_by, savings_notes, savings_of
-from evalfarm_gate.runs.state import Run, Verdict
-from evalfarm_gate.runs.steps import by_role, progress_of
+from evalfarm_gate.runs.state import Run, Verdict, progress_of
+from evalfarm_gate.runs.steps import by_role
+from evalfarm_gate.runs.work import stored_split
 from evalfarm_gate.scoring.reports import SplitReport
 
 _FIGURES = {
@@ -43,7 +43,7 @@ def run_document(run: Run) -> RunDocument:
     progress = progress_of(run)
     ended = state.verdict if state.ended_at else None
     kind = kind_of(spec)
-    execution = execution_of(spec.models.get("actor") or spec.models["judge"], spec.models.get("judge"))
+    execution = _execution(run)
     splits = {split: found for split in SPLITS if (found := _split(run, split))}
     usage = _usage(run, progress)
     savings = savings_of(run, usage)
@@ -76,9 +76,14 @@ def run_document(run: Run) -> RunDocument:
             *_warnings(splits),
             *spec.warnings,
             *kind.notes(run),
+            *no_worse.notes(run),
+            *repair.notes(run),
             *savings_notes(run, savings, progress),
         ],
-        repairable=is_repairable(run),
+        validation_only=spec.single_try is not None,
+        summed_change=no_worse.summed_change(run),
+        repairable=repair.is_repairable(run),
+        repaired_verdicts=list(state.repaired_verdicts),
         usage=usage,
         savings=savings,
         batch=spec.batch,
@@ -92,6 +97,14 @@ def run_document(run: Run) -> RunDocument:
         pruned_at=state.pruned.at if state.pruned else None,
     )
     return document.model_copy(update=kind.describe(run))
+
+
+def _execution(run: Run) -> ExecutionKind:
+    """One simulated arm makes the whole run simulated."""
+    judge = run.spec.models.get("judge")
+    actors = [model for role, model in run.spec.called() if role == "actor"] or [run.spec.models["judge"]]
+    found = [execution_of(actor, judge) for actor in actors]
+    return "simulated" if "simulated" in found else found[-1]
 
 
 def _split(run: Run, split: Split) -> SplitDocument | None:
@@ -108,9 +121,12 @@ def _split(run: Run, split: Split) -> SplitDocument | None:
         sealed=sealed,
         score=report.arms[0].score if len(report.arms) == 1 else None,
         reasons=list(report.reasons),
-        rules=[] if split == "train" else _rules(report),
+        rules=[] if split == "train" else _rules(run, split, report),
         notes=list(decision.notes) if decision else [],
         candidates_seen=stage.candidates_seen,
+        drawn_from=stored_split(run, split).families
+        if split == "holdout" and run.spec.holdout_families
+        else None,
         confirmation_episodes=report.confirmation_episodes,
         unscored_episodes=report.unscored_episodes,
         warnings=list(report.warnings),
@@ -130,10 +146,12 @@ def _warnings(splits: dict[Split, SplitDocument]) -> list[str]:
     return [f"Warning ({name}): {each.message}" for name, split in splits.items() for each in split.warnings]
 
 
-def _rules(report: SplitReport) -> list[RuleDocument]:
+def _rules(run: Run, split: Split, report: SplitReport) -> list[RuleDocument]:
     episodes = report.expected + report.confirmation_episodes
     changed = "model_changed" in report.reasons
-    served = ", ".join((*report.actor_models, *report.judge_models))
+    served = _served(report)
+    if changed and split == "holdout" and (validation := run.split_report("validation")):
+        served += f". On validation: {_served(validation)}"
     return [
         RuleDocument(
             reason="missing_evidence",
@@ -147,10 +165,18 @@ def _rules(report: SplitReport) -> list[RuleDocument]:
             title="Same models throughout",
             passed=not changed,
             figure=served if changed else "unchanged",
-            threshold="one actor, one judge",
+            threshold="one actor on each arm, one judge",
         ),
         *(RuleDocument(**rule.model_dump()) for rule in (report.decision.rules if report.decision else ())),
+        *ratios.rules(run.spec, report),
     ]
+
+
+def _served(report: SplitReport) -> str:
+    actors = [(arm.name, arm.served) for arm in report.arms if arm.served] or [("actor", report.actor_models)]
+    return "; ".join(
+        f"{who} {', '.join(names)}" for who, names in (*actors, ("judge", report.judge_models)) if names
+    )
 
 
 def _usage(run: Run, progress: Progress | None) -> Usage:
@@ -191,12 +217,15 @@ def _progress(run: Run, progress: Progress | None) -> ProgressDocument:
 
 def _is_untended(run: Run, progress: Progress | None) -> bool:
     last_update = max(run.state.changed, progress.updated if progress else 0)
-    return run.state.status == "running" and run.project.farm.clock() - last_update > _SILENT_SECONDS
+    working = run.state.status == "running" and not run.state.queued_behind
+    return working and run.project.farm.clock() - last_update > _SILENT_SECONDS
 
 
 def _waiting_for(run: Run, progress: Progress | None) -> str:
     if run.state.status == "paused":
         return f"`evalfarm runs resume {run.id}`"
+    if run.state.queued_behind:
+        return f"run {run.state.queued_behind} to finish its holdout"
     if run.state.assignment is None or (progress and progress.manifest and progress.epoch == run.state.epoch):
         return "the gate"
     if progress is None or progress.epoch != run.state.epoch:

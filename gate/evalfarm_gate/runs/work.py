@@ -95,7 +95,7 @@ class Training(Work[SplitReport]):
 
 
 def new_arm(run: Run, name: str, revision: Digest | None) -> Arm:
-    return Arm(name=name, revision=required(revision), actor=run.spec.models["actor"])
+    return Arm(name=name, revision=required(revision), actor=run.spec.actor_of(required(revision)))
 
 
 def new_order(

@@ -73,7 +73,7 @@ class Marking:
         self.results = results
         self.draws: list[MarkedDraw] = []
         self.criteria = CriterionCounts(len(arms))
-        self.actor_models: set[str] = set()
+        self.actor_models: list[set[str]] = [set() for _ in arms]
         self.judge_models: set[str] = set()
         self.flags: list[Counter[Flag]] = [Counter() for _ in arms]
         self.index: list[DrawIndex] = []
@@ -112,7 +112,7 @@ class Marking:
         return tuple(sides)
 
     def _note_source(self, arm: int, graded: Graded) -> None:
-        self.actor_models.update(graded.actor_models)
+        self.actor_models[arm].update(graded.actor_models)
         if graded.judge_model:
             self.judge_models.add(graded.judge_model)
         if graded.flags:

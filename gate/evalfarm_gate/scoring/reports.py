@@ -58,6 +58,18 @@ class ArmReport(Record):
     failed_attempts: dict[str, int]
     flags: dict[Flag, int]
     """Episodes in which the actor refused, was cut off or filtered, or said nothing."""
+    revision: str | None = None
+    model: str | None = None
+    """The actor that was asked for. This and the rest are unknown for runs of the first release."""
+    served: tuple[str, ...] = ()
+    """The names that the provider gave for it."""
+    calls: int | None = None
+    """The actor's calls that gave a reply. The tokens, the cost and the latencies, in seconds, are theirs."""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    latency_median: float | None = None
+    latency_p95: float | None = None
 
 
 class CriterionReport(Record):

@@ -16,6 +16,7 @@ from evalfarm_core.model.results import Body, Entry, Flag, Judgment
 from evalfarm_core.model.roles import Role
 from evalfarm_core.protocol.run_control import Manifest, ManifestPage
 from evalfarm_core.records import Digest, short
+from evalfarm_gate.scoring.arm_usage import ActorCalls
 from evalfarm_storage.prefetch import prefetched
 from evalfarm_storage.segments import Segments
 from evalfarm_storage.store import Store
@@ -76,6 +77,7 @@ class Tries:
 
     all: int = 0
     failed: Counter[str] = field(default_factory=Counter)
+    actor: ActorCalls = field(default_factory=ActorCalls)
 
 
 class OrderResults:
@@ -139,6 +141,7 @@ class OrderResults:
         if attempt.role is not None:
             tries = self.tries[self.order.slot(attempt.episode).arm]
             tries.all += 1
+            tries.actor.add(attempt)
             if attempt.outcome != "done":
                 tries.failed[attempt.code] += 1
 

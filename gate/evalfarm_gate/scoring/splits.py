@@ -10,6 +10,7 @@ from evalfarm_core.model.results import Flag
 from evalfarm_gate.policy import Evidence, GatePolicy, Look, Pair, advance, split_score
 from evalfarm_gate.project.packs import StoredSplit
 from evalfarm_gate.scoring import cautions
+from evalfarm_gate.scoring.arm_usage import usage_fields
 from evalfarm_gate.scoring.criteria import most_failed
 from evalfarm_gate.scoring.families import keep_families
 from evalfarm_gate.scoring.gaps import GapCount
@@ -18,6 +19,7 @@ from evalfarm_gate.scoring.marking import Keep, MarkedDraw, Marking
 from evalfarm_gate.scoring.repeats import unstable_cases
 from evalfarm_gate.scoring.reports import ArmReport, DrawIndex, FamilyScore, Gaps, SplitReport
 from evalfarm_gate.scoring.results import OrderResults
+from evalfarm_gate.scoring.served import SameModels
 from evalfarm_storage.store import Store
 
 _WORST_FAMILIES = 10
@@ -33,13 +35,18 @@ def score_training(store: Store, split: StoredSplit, results: OrderResults, keep
 
 
 def decide_split(
-    store: Store, split: StoredSplit, policy: GatePolicy, results: Sequence[OrderResults], keep: Keep
+    store: Store,
+    split: StoredSplit,
+    policy: GatePolicy,
+    results: Sequence[OrderResults],
+    keep: Keep,
+    same_models: SameModels = SameModels(),  # noqa: B008 - it is immutable
 ) -> SplitReport:
     """`results` are those of every look so far, in order. The incumbent is each order's first arm."""
     gaps, sizes = GapCount(), FamilySizes(store, split)
     runs: Counter[str] = Counter()
     markings = [Marking(store, each, split, gaps, keep, runs) for each in results]
-    reasons = _why_invalid(markings, gaps.gaps())
+    reasons = _why_invalid(markings, gaps.gaps(), same_models)
     # An invalid look ends the split, so only the last can be one. The policy is never shown it.
     evidence = [_evidence(marking) for marking in (markings[:-1] if reasons else markings)]
     try:
@@ -80,9 +87,9 @@ def _as_stored(look: Look, sizes: FamilySizes) -> dict[str, object]:
     return {"next_look": {family: (pairs.start, pairs.stop) for family, pairs in wanted}}
 
 
-def _why_invalid(markings: Sequence[Marking], gaps: Gaps) -> tuple[str, ...]:
+def _why_invalid(markings: Sequence[Marking], gaps: Gaps, same_models: SameModels) -> tuple[str, ...]:
     reasons = ["missing_evidence"] if gaps.count else []
-    if max(map(len, _served(markings))) > 1:
+    if not same_models.holds(markings):
         reasons.append("model_changed")
     return tuple(reasons)
 
@@ -90,7 +97,7 @@ def _why_invalid(markings: Sequence[Marking], gaps: Gaps) -> tuple[str, ...]:
 def _served(markings: Sequence[Marking]) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The names of the models that served as the actor, and as the judge."""
     return (
-        tuple(sorted({name for marking in markings for name in marking.actor_models})),
+        tuple(sorted({name for marking in markings for arm in marking.actor_models for name in arm if name})),
         tuple(sorted({name for marking in markings for name in marking.judge_models})),
     )
 
@@ -140,7 +147,10 @@ def _index(looks: Sequence[tuple[Look, Marking]], *, confirmation: bool) -> Iter
 
 def _arm_report(markings: Sequence[Marking], scored: Sequence[Marking], arm: int) -> ArmReport:
     tries = [marking.results.tries[arm] for marking in markings]
+    copied = any(marking.results.order.sources for marking in markings)
     return ArmReport(
+        **usage_fields(markings[0].results.order.arms[arm], [each.actor for each in tries], whole=not copied),
+        served=tuple(sorted({name for marking in markings for name in marking.actor_models[arm] if name})),
         name=markings[0].results.order.arms[arm].name,
         score=split_score((draw.family, draw.grades[arm]) for draw in _draws(scored)) if scored else None,
         attempts=sum(each.all for each in tries),

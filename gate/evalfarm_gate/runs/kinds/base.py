@@ -8,11 +8,13 @@ from typing import Any, ClassVar, NamedTuple
 
 from evalfarm_core.api.requests import RunRequest
 from evalfarm_core.model.cases import Split
+from evalfarm_core.model.revisions import Revision
 from evalfarm_core.model.roles import Role
 from evalfarm_core.records import Digest
 from evalfarm_core.settings.schema import Settings
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.project.packs import StoredPack, split_of
+from evalfarm_gate.runs.candidates import revised
 from evalfarm_gate.runs.state import SPLIT_OF_STAGE, Decided, Run, Spec, StageName
 from evalfarm_gate.runs.work import Work
 
@@ -24,6 +26,7 @@ class Outcome(NamedTuple):
 
 MISSING_EVIDENCE = Outcome("invalid", ("missing_evidence",))
 
+Revisions = tuple[Revision | None, Revision | None]
 Course = Generator[Work[Any], Any, Outcome]
 
 
@@ -51,6 +54,8 @@ class RunKind(ABC):
     """The fields of a `RunRequest` that it accepts, besides those that every kind does."""
     shares_results: ClassVar[bool] = False
     """Whether its first stage may reuse other runs' results, and give them its own."""
+    gated: ClassVar[bool] = False
+    """Whether it tests a candidate against the active revision, under the rules of [gate]."""
 
     # Before the run exists. `plan` calls these too, so only `freeze` and `begin` may write.
 
@@ -71,9 +76,13 @@ class RunKind(ABC):
     def needs_pointer(self, request: RunRequest) -> bool:
         return True
 
-    def needs_a_change(self) -> bool:
-        """Whether the request's candidate must differ from the incumbent."""
-        return False
+    def revisions(self, request: RunRequest, active: Revision | None, settings: Settings) -> Revisions:
+        """The incumbent and the candidate: by default the active revision, and the request's edit of it."""
+        return active, revised(active, request, settings)
+
+    def first_to_run(self, incumbent: Revision | None, candidate: Revision | None) -> Revision | None:
+        """The revision whose model is the run's actor. A candidate with another has its own."""
+        return incumbent or candidate
 
     def admission_checks(self, project: Project, request: RunRequest) -> Iterable[Callable[[], object]]:
         """Each raises `Refused` or `BadInput` if the run must not start now."""

@@ -11,12 +11,13 @@ from evalfarm_core.api.runs import CalibrationDocument
 from evalfarm_core.errors import BadInput
 from evalfarm_core.model.cases import Split
 from evalfarm_core.model.orders import Order
+from evalfarm_core.model.revisions import Revision
 from evalfarm_core.model.roles import Role, execution_of
 from evalfarm_core.settings.schema import Settings
 from evalfarm_gate.project import ledger
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.project.packs import StoredPack
-from evalfarm_gate.runs.kinds.base import MISSING_EVIDENCE, Course, Outcome, Outlined, RunKind
+from evalfarm_gate.runs.kinds.base import MISSING_EVIDENCE, Course, Outcome, Outlined, Revisions, RunKind
 from evalfarm_gate.runs.missing import missing_fields
 from evalfarm_gate.runs.state import Run, Spec, StageName, required
 from evalfarm_gate.runs.work import Work, ledger_entry, new_order
@@ -46,6 +47,9 @@ class Calibrate(RunKind):
     def needs_pointer(self, request: RunRequest) -> bool:
         return False
 
+    def revisions(self, request: RunRequest, active: Revision | None, settings: Settings) -> Revisions:
+        return None, None
+
     def freeze(self, spec: Spec, project: Project, request: RunRequest, pack: StoredPack) -> Spec:
         labels = store_labels(project.store, pack, request.labels)
         unknown = ", ".join(labels.unknown_criteria)
@@ -54,8 +58,6 @@ class Calibrate(RunKind):
             update={
                 "labels": project.store.put(labels),
                 "repeats": 1,
-                "incumbent": None,
-                "generation": None,
                 "warnings": (*warnings, *spec.warnings),
             }
         )

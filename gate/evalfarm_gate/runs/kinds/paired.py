@@ -7,15 +7,21 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from evalfarm_core.model.orders import Arm, Order
+from evalfarm_core.model.revisions import Revision
 from evalfarm_core.records import Digest
-from evalfarm_gate.project import ledger, pointer
+from evalfarm_gate.project import freshness, ledger, pointer
+from evalfarm_gate.project.packs import StoredSplit
+from evalfarm_gate.project.portions import candidates_seen, supply_of
+from evalfarm_gate.runs import holdout_queue, no_worse, ratios
+from evalfarm_gate.runs.candidates import identity_of
 from evalfarm_gate.runs.kinds.base import Course, Outcome
-from evalfarm_gate.runs.state import LATER_LOOK, Decided, Run, StageName
+from evalfarm_gate.runs.state import LATER_LOOK, Decided, Run, StageName, required
 from evalfarm_gate.runs.work import Work, ledger_entry, new_arm, new_order, results_of, stored_split
 from evalfarm_gate.scoring.looks import next_parts
 from evalfarm_gate.scoring.marking import Keep
 from evalfarm_gate.scoring.reports import SplitReport
 from evalfarm_gate.scoring.results import OrderResults
+from evalfarm_gate.scoring.served import SameModels
 from evalfarm_gate.scoring.splits import decide_split
 
 PairedSplit = Literal["validation", "holdout"]
@@ -58,27 +64,60 @@ class Look(Work[SplitReport]):
             return {}
         store, entry = run.project.store, ledger_entry(run, self.split, self.arms[1].revision)
         if self.split == "holdout":
-            ledger.record(store, entry, lambda known: _may_consume(run, known))
-            return {}
-        return {"candidates_seen": ledger.candidates_seen(store, entry.split, ledger.record(store, entry))}
+            return _consume(run, entry, self.arms[1])
+        no_worse.claim_try(run)
+        return {"candidates_seen": freshness.candidates_seen(store, entry.split, ledger.record(store, entry))}
 
     def order(self, run: Run) -> Order:
-        split = stored_split(run, self.split)
+        split = self._cases(run)
         parts = next_parts(run.project.store, split, run.spec.gate_policy(), self.previous)
         return new_order(run, "cases", parts, split.roles, self.arms)
 
     def assess(self, run: Run, results: OrderResults, keep: Keep) -> SplitReport:
         looks = [*(results_of(run, stage) for stage in run.stages_of(self.split)), results]
-        return decide_split(
-            run.project.store, stored_split(run, self.split), run.spec.gate_policy(), looks, keep
+        spec, earlier = run.spec, run.split_report("validation") if self.split == "holdout" else None
+        same_models = SameModels(spec.rules_version, earlier)
+        report = decide_split(
+            run.project.store, self._cases(run), spec.gate_policy(), looks, keep, same_models
         )
+        return ratios.applied(spec, report)
+
+    def _cases(self, run: Run) -> StoredSplit:
+        if self.split == "holdout" and run.spec.holdout_families:
+            entry = ledger.latest_entry(run.project.store, run.id)
+            drawn = entry.split if entry and entry.portion_of else None
+            return run.project.store.get(required(drawn), StoredSplit)
+        return stored_split(run, self.split)
 
 
-def _may_consume(run: Run, known: list[ledger.Entry]) -> None:
+def _consume(run: Run, entry: ledger.Entry, candidate: Arm) -> dict[str, Any]:
+    """Put the holdout, or a portion drawn now, in the ledger. Returns what the stage keeps of that."""
     store, spec = run.project.store, run.spec
-    # A pack's own splits were compared with one another when it was stored.
-    since = [entry for entry in known[spec.ledger_checked :] if entry.run != run.id]
-    ledger.require_fresh(store, spec.splits["holdout"], since)
-    now = pointer.active(store).number
-    if now != spec.generation:
-        raise pointer.stale(spec.generation or 0, now)
+    identity = identity_of(store.get(candidate.revision, Revision), candidate.actor)
+
+    def check(known: list[ledger.Entry]) -> ledger.Entry:
+        if spec.holdout_families:
+            used = ledger.used(store)
+        else:
+            used = ledger.prints_used_by(store, known[spec.ledger_checked :])
+        # A pack's own splits were compared with one another when it was stored.
+        others = (each for each in used if each[0].run != run.id)
+        supply = supply_of(store, entry.split, spec.holdout_families, others)
+        supply.require_one(identity)
+        _require_its_turn(run, known)
+        if not spec.holdout_families:
+            return entry
+        drawn = {"split": supply.draw(spec.id), "portion_of": entry.split, "identity": identity}
+        return entry.model_copy(update=drawn)
+
+    earlier = ledger.record(store, entry, check)
+    return {"candidates_seen": candidates_seen(store, entry.split, earlier)} if spec.holdout_families else {}
+
+
+def _require_its_turn(run: Run, known: list[ledger.Entry]) -> None:
+    # In this order: the run ahead moves the pointer before it ends, so one of the two checks sees its win.
+    if ahead := holdout_queue.run_ahead(run, known):
+        raise holdout_queue.NotItsTurn(ahead)
+    now = pointer.active(run.project.store).number
+    if now != run.spec.generation:
+        raise pointer.stale(run.spec.generation or 0, now)

@@ -13,6 +13,8 @@ class Promote(Compare):
     shares_results = False
 
     def outline(self, request: RunRequest, settings: Settings) -> list[Outlined]:
+        if (request.goal, settings.gate.promote_no_worse) == ("no-worse", "validation"):
+            return [Outlined("validation")]
         return [Outlined("validation"), Outlined("holdout")]
 
     def activates(self, run: RunRequest | Spec) -> bool:

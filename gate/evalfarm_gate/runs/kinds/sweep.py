@@ -1,36 +1,49 @@
-"""`sweep`: several settings of the actor, side by side on the training cases."""
+"""`sweep`: revisions, models and sampling parameters in every combination, on the training cases."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import product
 from typing import Any
 
-from evalfarm_core.api.requests import RunRequest, Variant
+from evalfarm_core.api.requests import MAX_VARIANTS, RunRequest, SweptRevision, Variant
 from evalfarm_core.errors import BadInput
 from evalfarm_core.model.orders import Arm
-from evalfarm_core.model.roles import Model
-from evalfarm_core.records import Digest
+from evalfarm_core.model.revisions import Revision
 from evalfarm_core.settings.schema import Settings
+from evalfarm_gate.project import pointer
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.project.packs import StoredPack
+from evalfarm_gate.project.revision_models import actor_for
+from evalfarm_gate.runs.candidates import revised
 from evalfarm_gate.runs.kinds.base import Outlined
 from evalfarm_gate.runs.kinds.teaching_bench import TeachingBench
 from evalfarm_gate.runs.state import Run, Spec, required
 
 
 class Sweep(TeachingBench):
-    takes = TeachingBench.takes | {"variants"}
+    takes = TeachingBench.takes | {"variants", "revisions"}
 
     def check(self, request: RunRequest) -> None:
-        if not request.variants:
-            raise BadInput("A sweep needs variants.")
+        if not request.variants and not request.revisions:
+            raise BadInput("A sweep needs variants, revisions or both.")
+        if request.revisions and request.instructions is not None:
+            raise BadInput("A sweep takes instructions or revisions, not both.")
+        if (size := len(_combinations(request))) > MAX_VARIANTS:
+            raise BadInput(
+                f"That is {size:,} combinations, and a sweep takes {MAX_VARIANTS}. Give fewer values."
+            )
+        if len({each.name for each in request.revisions}) < len(set(request.revisions)):
+            raise BadInput("Two of the sweep's revisions have the same name. Give each its own.")
 
     def outline(self, request: RunRequest, settings: Settings) -> list[Outlined]:
-        return [Outlined("train", arms=len(set(request.variants)))]
+        return [Outlined("train", arms=len(_combinations(request)))]
+
+    def needs_pointer(self, request: RunRequest) -> bool:
+        return not request.revisions and super().needs_pointer(request)
 
     def freeze(self, spec: Spec, project: Project, request: RunRequest, pack: StoredPack) -> Spec:
-        revision = required(spec.candidate or spec.incumbent)
-        arms = tuple(_arm(each, revision, spec.models["actor"]) for each in dict.fromkeys(request.variants))
+        arms = tuple(_arm(project, spec, request, *each) for each in _combinations(request))
         return spec.model_copy(update={"variants": arms})
 
     def arms(self, run: Run) -> tuple[Arm, ...]:
@@ -43,7 +56,24 @@ class Sweep(TeachingBench):
         yield "A sweep is diagnostic: it runs training cases only, and cannot move the pointer."
 
 
-def _arm(variant: Variant, revision: Digest, actor: Model) -> Arm:
-    changes = variant.model_dump(exclude_none=True)
-    name = " ".join(f"{parameter}={value}" for parameter, value in changes.items()) or "as in the settings"
-    return Arm(name=name, revision=revision, actor=actor.model_copy(update=changes))
+def _combinations(request: RunRequest) -> list[tuple[SweptRevision | None, Variant]]:
+    return list(dict.fromkeys(product(request.revisions or [None], request.variants or [Variant()])))
+
+
+def _arm(
+    project: Project, spec: Spec, request: RunRequest, swept: SweptRevision | None, variant: Variant
+) -> Arm:
+    store, settings = project.store, project.farm.settings()
+    instructions = swept.instructions if swept else request.instructions
+    start = pointer.resolve(store, swept.name) if swept and instructions is None else spec.incumbent
+    known = store.get(start, Revision) if start else None
+    asked = request.model_copy(update={"instructions": instructions, "model": variant.model or request.model})
+    changed = revised(known, asked, settings)
+    digest = store.put(changed.model_copy(update={"parent": start})) if changed else required(start)
+    sampling = variant.model_dump(exclude_none=True, exclude={"model"})
+    actor = actor_for(settings, store.get(digest, Revision)).model_copy(update=sampling)
+    if variant.max_tokens:
+        actor = actor.model_copy(update={"default_cap": False})
+    words = [f"{name}={value}" for name, value in variant.model_dump(exclude_none=True).items()]
+    name = " ".join([swept.name, *words] if swept else words) or "as in the settings"
+    return Arm(name=name, revision=digest, actor=actor)

@@ -1,0 +1,105 @@
+"""A request, read against the settings and the pointer as they are now. Submitting and `plan` share it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from evalfarm_core.api.requests import RunRequest
+from evalfarm_core.errors import BadInput
+from evalfarm_core.model.cases import Split
+from evalfarm_core.model.revisions import Revision
+from evalfarm_core.model.roles import ROLES, Model, Role
+from evalfarm_core.records import Digest
+from evalfarm_core.settings.schema import PLACEHOLDER_MODEL, Settings
+from evalfarm_gate.project import pointer
+from evalfarm_gate.project.context import Project
+from evalfarm_gate.project.packs import StoredPack, split_of
+from evalfarm_gate.project.revision_models import actor_for
+from evalfarm_gate.runs import no_worse
+from evalfarm_gate.runs.candidates import identity_of
+from evalfarm_gate.runs.kinds import kind_of
+
+_TAKEN_BY_ALL = {"kind", "pack", "key", "force", "max_calls", "max_cost", "run_labels", "reuse", "batch"}
+
+
+class Draft:
+    """It writes nothing. It tolerates a missing pointer or model, so that a plan can still give figures."""
+
+    def __init__(self, project: Project, request: RunRequest, pack: StoredPack) -> None:
+        self.project, self.request, self.pack = project, request, pack
+        self.kind, self.settings = kind_of(request), project.farm.settings()
+        if ignored := request.model_dump(exclude_defaults=True, exclude=_TAKEN_BY_ALL | self.kind.takes):
+            raise BadInput(f"{request.kind} takes no {', '.join(ignored)}. Leave that out.")
+        self.splits = self.kind.splits(request, self.settings, pack)
+        needed = self.kind.roles(project, pack, self.splits)
+        self.roles = [role for role in ROLES if role in needed]
+
+        current = pointer.current(project.store)
+        self.has_pointer = current is not None
+        active = project.store.get(current.revision, Revision) if current else None
+        self.incumbent, self.candidate = self.kind.revisions(request, active, self.settings)
+        self.generation = current if self.incumbent is active else None
+        """The pointer, if the incumbent is the revision that it names."""
+        self._first = self.kind.first_to_run(self.incumbent, self.candidate) or Revision(base="")
+
+    @cached_property
+    def named_settings(self) -> Settings:
+        """Starter settings name no model yet, but their prices, limits and max_tokens already count."""
+        unnamed: dict[str, object] = {
+            role: section.model_copy(update={"model": f"({role})"})
+            for role in ROLES
+            if (section := self.settings.section(role)) and section.model == PLACEHOLDER_MODEL
+        }
+        return self.settings.model_copy(update=unnamed)
+
+    @cached_property
+    def models(self) -> dict[Role, Model]:
+        """Of the roles that the settings or the revision fill."""
+        filled = (
+            role
+            for role in self.roles
+            if self.settings.section(role) or (role == "actor" and self._first.model)
+        )
+        return {role: self.model(role, self.named_settings) for role in filled}
+
+    def model(self, role: Role, settings: Settings) -> Model:
+        return actor_for(settings, self._first) if role == "actor" else settings.model(role)
+
+    @cached_property
+    def candidate_actor(self) -> Model | None:
+        """The candidate's, where that is not the run's actor."""
+        if self.candidate is None or self.candidate.model == self._first.model:
+            return None
+        return actor_for(self.settings, self.candidate)
+
+    @property
+    def actors(self) -> list[Model]:
+        return list(filter(None, (self.models.get("actor"), self.candidate_actor)))
+
+    @property
+    def identity(self) -> Digest | None:
+        """The candidate's, if it is known by now."""
+        return identity_of(self.candidate, self.actors[-1]) if self.candidate and self.actors else None
+
+    @property
+    def single_try(self) -> str | None:
+        """If the run would promote on validation alone, the name of its candidate's try."""
+        if "holdout" in self.splits or not (
+            self.kind.activates(self.request) and self.generation and self.identity
+        ):
+            return None
+        return no_worse.try_of(self.pack.splits["validation"], self.generation.revision, self.identity)
+
+    def warnings(self, splits: Iterable[Split]) -> Iterator[str]:
+        for split in splits:
+            if copies := len(split_of(self.project.store, self.pack, split).merged):
+                yield f"{split}: {copies:,} of its families are copies of others, and are counted with them."
+        model = self.incumbent.model if self.incumbent else None
+        then = self.generation.basis.address if self.generation else None
+        now = next((each.base_url for each in self.actors if model and each.provider == model.provider), then)
+        if model and now != then and then:
+            yield (
+                f"The address of [providers.{model.provider}] has changed since the active revision was made "
+                f"active, from {then} to {now}. What serves {model.model} there may be another model."
+            )
