@@ -15,6 +15,11 @@ ANY = READ | APP
 
 WITHIN_A_PROJECT = {
     "GET /bench": READ,
+    "GET /erasures": READ,
+    "POST /erasures": ADMIN,
+    "GET /pointer": ANY,
+    "POST /prune": ADMIN,
+    "GET /trend": READ,
     "GET /holdouts": READ,
     "POST /images": RUN,
     "GET /imports": READ,

@@ -20,6 +20,7 @@ from evalfarm.output.result import Output
 from evalfarm.output.run import render_run
 from evalfarm.output.terminal import Terminal
 from evalfarm_core.api.base import Problem
+from evalfarm_core.api.phrases import WAITING_FOR_STORE
 from evalfarm_core.api.runs import RunDocument
 from evalfarm_core.errors import NotFound, Unreachable
 
@@ -116,7 +117,7 @@ def _wait(farm: Reached, run: RunDocument, *, while_tended: bool = False) -> Run
             progress = latest.progress
             if progress and progress.untended and while_tended:
                 raise Unreachable(f"Nothing is working on this run. To go on: evalfarm runs resume {run.id}")
-            if progress and progress.untended and embedded:
+            if progress and progress.untended and embedded and WAITING_FOR_STORE not in progress.waiting_for:
                 # This process has a scheduler of its own, so it can only be waiting for the lease.
                 progress = progress.model_copy(update={"waiting_for": _QUEUED})
             if progress:

@@ -21,6 +21,8 @@ def status_of(run: RunDocument) -> tuple[str, str]:
 
 def render_run(run: RunDocument, terminal: Terminal) -> None:
     terminal.line((f"{run.kind} {run.id}" + " (partial)" * run.partial, "bold"), (_subject(run), "dim"))
+    if run.labels:
+        terminal.single_line((" ".join(f"{key}={value}" for key, value in run.labels.items()), "dim"))
     for name, split in run.splits.items():
         terminal.line()
         terminal.line((name.capitalize(), "bold"), (f"  {phrases.scope(split)}", "dim"))

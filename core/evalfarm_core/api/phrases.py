@@ -24,6 +24,8 @@ _MODEL_CHANGED = (
 )
 _MENDED_BY_FROZEN_SETTINGS = {"truncated", "unknown_model", "request_refused", "malformed_response"}
 
+WAITING_FOR_STORE = "the store to take writes"
+
 
 def outcome(run: RunDocument) -> str:
     """What came of the run, to stand after its status."""
@@ -45,7 +47,7 @@ def outcome(run: RunDocument) -> str:
     if run.status == "invalid":
         return f"{why_invalid(run)}, so there is no score and no verdict."
     if run.progress:
-        return f"Waiting for {run.progress.waiting_for or 'replies'}."
+        return f"Waiting for {run.progress.waiting_for.removesuffix('.') or 'replies'}."
     return _finding(run)
 
 

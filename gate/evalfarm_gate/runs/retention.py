@@ -25,3 +25,10 @@ def require_kept(run: Run) -> None:
             f"`evalfarm runs show {run.id}` still shows its verdict and figures.",
             code="pruned",
         )
+
+
+def pruning_notes(run: Run) -> list[str]:
+    pruned = run.state.pruned
+    return (
+        [f"It was pruned on {pruned.at:%Y-%m-%d} by {pruned.by}, so its episodes are gone."] if pruned else []
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from evalfarm_core.api.base import Problem
+from evalfarm_core.api.phrases import WAITING_FOR_STORE
 from evalfarm_core.api.runs import (
     ProgressDocument,
     RuleDocument,
@@ -16,11 +17,13 @@ from evalfarm_core.protocol.run_control import Progress, total
 from evalfarm_gate.runs import no_worse, partial, ratios, repair, sealing
 from evalfarm_gate.runs.kinds import kind_of
 from evalfarm_gate.runs.missing import missing_fields
+from evalfarm_gate.runs.retention import pruning_notes
 from evalfarm_gate.runs.savings.report import reused_by, savings_notes, savings_of
 from evalfarm_gate.runs.state import Run, Verdict, progress_of
 from evalfarm_gate.runs.steps import by_role
 from evalfarm_gate.runs.work import stored_split
 from evalfarm_gate.scoring.reports import SplitReport
+from evalfarm_storage.probe import write_problem
 
 _FIGURES = {
     *("wins", "losses", "ties", "incumbent_score", "candidate_score", "mean_delta", "p_value", "interval"),
@@ -75,6 +78,7 @@ def run_document(run: Run) -> RunDocument:
             *partial.notes(spec),
             *_warnings(splits),
             *spec.warnings,
+            *pruning_notes(run),
             *kind.notes(run),
             *no_worse.notes(run),
             *repair.notes(run),
@@ -201,6 +205,9 @@ def _progress(run: Run, progress: Progress | None) -> ProgressDocument:
     stage = state.stages[-1].name if state.stages else None
     untended = _is_untended(run, progress)
     waiting_for = _WHEN_UNTENDED.format(run.id) if untended else _waiting_for(run, progress)
+    # On a full disk nothing can record that it is stuck, so the reader has to find out.
+    if untended and (problem := write_problem(run.project.farm.backend)):
+        waiting_for = f"{WAITING_FOR_STORE}. {problem}"
     if progress is None:
         return ProgressDocument(stage=stage, waiting_for=waiting_for, untended=untended)
     rate = progress.episodes_per_second if state.status == "running" and not untended else 0
