@@ -26,8 +26,11 @@ jobs:
       - name: Compare
         env:
           EVALFARM_TOKEN: ${{ secrets.EVALFARM_RUN_TOKEN }}
+          COMMIT: ${{ github.event.pull_request.head.sha }}
+          NUMBER: ${{ github.event.number }}
         run: >-
           evalfarm compare --cases tutor --candidate instructions.md
+          --label "commit=$COMMIT" --label "branch=$GITHUB_HEAD_REF" --label "pr=$NUMBER"
           --key "github-$GITHUB_RUN_ID" --junit evalfarm.xml --markdown evalfarm.md
       - name: Comment
         if: ${{ !cancelled() }}
@@ -51,4 +54,5 @@ jobs:
           EVALFARM_TOKEN: ${{ secrets.EVALFARM_PROMOTE_TOKEN }}
         run: >-
           evalfarm promote --cases tutor --candidate instructions.md
+          --label "commit=$GITHUB_SHA" --label "branch=$GITHUB_REF_NAME"
           --key "github-$GITHUB_RUN_ID" --junit evalfarm.xml --markdown "$GITHUB_STEP_SUMMARY"

@@ -23,6 +23,7 @@ compare:
     - export EVALFARM_TOKEN="$EVALFARM_RUN_TOKEN"
     - >-
       evalfarm compare --cases tutor --candidate instructions.md
+      --label "commit=$CI_COMMIT_SHA" --label "branch=$CI_COMMIT_REF_NAME" --label "pr=$CI_MERGE_REQUEST_IID"
       --key "gitlab-$CI_PIPELINE_ID" --junit evalfarm.xml --markdown evalfarm.md
 
 promote:
@@ -35,4 +36,19 @@ promote:
     - export EVALFARM_TOKEN="$EVALFARM_PROMOTE_TOKEN"
     - >-
       evalfarm promote --cases tutor --candidate instructions.md
+      --label "commit=$CI_COMMIT_SHA" --label "branch=$CI_COMMIT_REF_NAME"
       --key "gitlab-$CI_PIPELINE_ID" --junit evalfarm.xml --markdown evalfarm.md
+
+# Give it a daily pipeline schedule. It fails if the bench is worse than the earlier ones beyond noise.
+nightly:
+  extends: .evalfarm
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "schedule"
+  artifacts:
+    paths: [trend.svg]
+  script:
+    - export EVALFARM_TOKEN="$EVALFARM_RUN_TOKEN"
+    - >-
+      evalfarm teaching-bench --cases tutor --label schedule=nightly
+      --key "gitlab-$CI_PIPELINE_ID" --junit evalfarm.xml
+    - evalfarm trend --cases tutor --fail-on-drift --limit 60 --plot trend.svg

@@ -2,9 +2,11 @@
 
 import json
 import re
+import shlex
 import subprocess
 from xml.etree import ElementTree
 
+import kubernetes_validate
 import pytest
 import yaml
 
@@ -55,17 +57,24 @@ def ci(workspace):
     }
 
 
+BRANCH = "fix/$(hints)=short"
+
+
 def github_job(name, variables):
     steps = yaml.safe_load(read("docs/examples/github-actions.yml"))["jobs"][name]["steps"]
     [step] = [step for step in steps if step.get("run", "").startswith("evalfarm")]
     secret = re.fullmatch(r"\$\{\{ secrets\.(\w+) \}\}", step["env"]["EVALFARM_TOKEN"])[1]
     given = {"EVALFARM_TOKEN": variables[secret], "GITHUB_RUN_ID": name, "GITHUB_STEP_SUMMARY": "evalfarm.md"}
-    return step["run"], given
+    given |= dict.fromkeys(("COMMIT", "GITHUB_SHA"), "9f2c") | {"NUMBER": "42"}
+    return step["run"], given | dict.fromkeys(("GITHUB_HEAD_REF", "GITHUB_REF_NAME"), BRANCH)
 
 
 def gitlab_job(name, variables):
     return "\n".join(yaml.safe_load(read("docs/examples/gitlab-ci.yml"))[name]["script"]), {
-        "CI_PIPELINE_ID": name
+        "CI_PIPELINE_ID": name,
+        "CI_COMMIT_SHA": "9f2c",
+        "CI_COMMIT_REF_NAME": BRANCH,
+        "CI_MERGE_REQUEST_IID": "42",
     }
 
 
@@ -81,14 +90,29 @@ def test_the_ci_examples_compare_then_promote_and_survive_a_retry(workspace, ci,
 
         assert ElementTree.parse(checkout / "evalfarm.xml").getroot().get("failures") == "0"
         assert f"evalfarm {name}: accepted" in (checkout / "evalfarm.md").read_text(encoding="utf-8")
-    assert len(workspace.json("runs", "list")) == 2
+    labels = {"commit": "9f2c", "branch": BRANCH}
+    assert [run["labels"] for run in workspace.json("runs", "list")] == [labels, {**labels, "pr": "42"}]
     assert workspace.json("revision", "list")[0]["by"].startswith("main-branch")
 
 
-def test_the_github_example_passes_actionlint():
-    linted = subprocess.run(
-        [require("actionlint"), ROOT / "docs/examples/github-actions.yml"], capture_output=True
-    )
+def test_each_nightly_example_adds_a_bench_and_tests_for_drift(workspace, ci):
+    steps = yaml.safe_load(read("docs/examples/github-nightly.yml"))["jobs"]["nightly"]["steps"]
+    cron_job = yaml.safe_load(read("docs/examples/kubernetes-nightly.yaml"))
+    kubernetes_validate.validate(cron_job, "1.34", strict=True)
+    pod = cron_job["spec"]["jobTemplate"]["spec"]["template"]["spec"]
+    commands = [shlex.join(["evalfarm", *each["args"]]) for each in pod["initContainers"] + pod["containers"]]
+    variables = {"EVALFARM_TOKEN": ci["EVALFARM_RUN_TOKEN"], "GITHUB_RUN_ID": "1", "CI_PIPELINE_ID": "2"}
+
+    for script in (steps[1]["run"], gitlab_job("nightly", ci)[0], "\n".join(commands)):
+        out = bash(script, workspace.folder, **ci, **variables)
+
+    assert re.search("No drift beyond noise.* 2 earlier benches", out)
+    assert ElementTree.parse(workspace.folder / "trend.svg").findall("{*}circle")
+
+
+@pytest.mark.parametrize("example", ["github-actions.yml", "github-nightly.yml"])
+def test_the_github_example_passes_actionlint(example):
+    linted = subprocess.run([require("actionlint"), ROOT / "docs/examples" / example], capture_output=True)
 
     assert linted.returncode == 0, linted.stdout
 
