@@ -23,7 +23,9 @@ from evalfarm_gate.runs.summary import RunSummary
 from evalfarm_gate.scoring.reports import DrawPage
 from evalfarm_gate.trend.figures import keep_figures
 from evalfarm_storage.prefetch import prefetched
+from evalfarm_storage.submissions import orders_with_open_batches
 
+_FOLDERS = ("runs", "refs/journal", "refs/batches")
 # A run that has claimed another's episodes may still be on its way into the store.
 _SUBMISSION_TIME = timedelta(days=1)
 
@@ -50,6 +52,8 @@ class _Pruner:
     def __init__(self, project: Project, request: PruneRequest, by: str) -> None:
         self._project, self._dry_run, self._by = project, request.dry_run, by
         self._promotions = {each.run for each in pointer.history(project.store)}
+        batches = orders_with_open_batches(project.farm.backend)
+        self._collecting = {order.run for order in batches if order.project == project.name}
         self.pruned: dict[str, int] = {}
         self.kept: list[KeptRun] = []
 
@@ -67,7 +71,7 @@ class _Pruner:
                 keep_figures(run)
             run.change(pruned=Tombstone(at=project.farm.now(), by=self._by))
         pages = dict(_pages(run))
-        prefixes = [f"{project.name}/{folder}/{run.id}/" for folder in ("runs", "refs/journal")]
+        prefixes = [f"{project.name}/{folder}/{run.id}/" for folder in _FOLDERS]
         self.pruned[run.id] = sum(pages.values()) + sum(map(project.farm.backend.size, prefixes))
         if not self._dry_run:
             self._delete(run, list(pages), prefixes)
@@ -85,6 +89,10 @@ class _Pruner:
             return KeptRun(id=run.id, reason="pointer", message="The pointer's history rests on it.")
         if run.stages_of("holdout") and is_repairable(run):
             return KeptRun(id=run.id, reason="repairable", message="Its holdout can still be repaired.")
+        if run.id in self._collecting:
+            return KeptRun(
+                id=run.id, reason="open_batch", message="A provider still has a batch of its calls."
+            )
         if user := next(filter(self._is_kept, run.state.used_by), None):
             return KeptRun(id=run.id, reason="in_use", message=f"Run {user} uses its episodes.")
         return None
@@ -103,7 +111,9 @@ def _pages(run: Run) -> Iterator[tuple[Digest, int]]:
     Only a page that names a segment is certainly this run's alone, because each segment has a nonce.
     """
     store, state = run.project.store, run.state
-    for manifest in filter(None, (stage.manifest for stage in state.stages)):
+    for manifest in {
+        each for stage in state.stages for each in (*stage.earlier_manifests, stage.manifest) if each
+    }:
         for digest in store.get(manifest, Manifest).pages:
             data = store.find_bytes(digest)
             if data and any(attempt.place for attempt in ManifestPage.model_validate_json(data).attempts):

@@ -13,8 +13,10 @@ from evalfarm_gate.runs.state import load_run
 from evalfarm_gate.runs.view import run_document
 from evalfarm_gate.trend.report import trend
 from evalfarm_gate.verification import verify
+from evalfarm_simulator import Reply
 from tests.history.stores import Watched, contents, copy_of, on
 from tests.pages.support import HOME, visitor
+from tests.support.packs import make_cases, text_of
 
 
 def prune(project, days=0.0, **options):
@@ -123,3 +125,32 @@ def test_commands_and_pages_say_that_a_run_was_pruned(history, workspace, monkey
 @pytest.mark.parametrize("days", ["-1", "nan", "soon"])
 def test_an_age_that_is_no_number_of_days_is_refused(workspace, days):
     assert "older" in workspace.json("prune", "--older-than", days, exit=2)["error"]["message"]
+
+
+def test_a_repairable_holdout_and_the_sources_of_a_kept_run_outlast_a_real_prune(workspace, monkeypatch):
+    cases, behaviour = make_cases(), workspace.simulator.behaviour
+    workspace.configure("[run]\nmax_attempts = 1\n")
+    workspace.serve().aim(monkeypatch)
+    workspace.init()
+    bench = ("teaching-bench", "--cases", workspace.pack(cases))
+    reused, rejudged = workspace.json(*bench)["id"], workspace.experiment("compare")["id"]
+    behaviour.intercept = lambda call: (
+        Reply.text("?") if call.role == "judge" and text_of(cases[-1]) in str(call.body) else None
+    )
+    invalid = workspace.experiment("promote", exit=3)["id"]
+    behaviour.intercept = None
+    users = [
+        workspace.json(*words, "--max-calls", 0, exit=5)["id"]
+        for words in ((*bench, "--reuse", "--repeats", 2), ("runs", "rejudge", rejudged))
+    ]
+    kept = {run["id"]: run["reason"] for run in workspace.json("prune", "--older-than", 0)["kept"]}
+    assert kept == {invalid: "repairable", reused: "in_use", rejudged: "in_use"}
+
+    for run in users:
+        workspace.json("runs", "resume", run, "--max-calls", 100)
+    assert workspace.json("runs", "resume", invalid)["activated"]
+    assert len(workspace.json("prune", "--older-than", 0)["runs"]) == 4
+    assert workspace.json("verify")["pruned"] == 4
+    assert workspace.json("runs", "rejudge", rejudged, exit=4)["error"]["code"] == "pruned"
+    workspace.json("revision", "rollback")
+    assert workspace.json(*bench, "--reuse")["usage"]["reused"] == 0

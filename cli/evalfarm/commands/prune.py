@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _WHY_KEPT = {
     "pointer": "behind the pointer's history",
     "repairable": "with a holdout that can still be repaired",
+    "open_batch": "with a batch still open at a provider",
     "in_use": "whose episodes a kept run uses",
     "damaged": "that cannot be read (see `evalfarm verify`)",
 }

@@ -25,7 +25,7 @@ class PrunedRun(Document):
 class KeptRun(Document):
     id: str
     reason: str
-    """`pointer`, `repairable`, `in_use` or `damaged`."""
+    """`pointer`, `repairable`, `open_batch`, `in_use` or `damaged`."""
     message: str
 
 

@@ -44,4 +44,4 @@ def _holdouts_left(project: Project) -> dict[str, int]:
         return {}
     # Two names for one pack are one holdout.
     distinct = {pack.pack: pack for pack in packs if pack.cases}
-    return {pack.name or pack.pack: int(pack.available) for pack in distinct.values()}
+    return {pack.name or pack.pack: pack.promotions_left for pack in distinct.values()}

@@ -7,11 +7,11 @@ from datetime import datetime
 from evalfarm_core.errors import Damaged
 from evalfarm_core.model.roles import execution_of
 from evalfarm_core.protocol.run_control import total
-from evalfarm_core.records import Record, canonical_json, canonical_value, digest_of, short
+from evalfarm_core.records import Record, canonical_json, digest_of, short
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.runs.state import Run, find_run
 
-_ADDRESS = ("provider", "base_url")
+_HOW_IT_GRADES = {"name", "max_tokens", "temperature", "options", "prompt"}
 
 
 class BenchSummary(Record):
@@ -67,9 +67,8 @@ def _bench(run: Run) -> BenchSummary | None:
         return None
     if (report := run.split_report("train")) is None:
         return None
-    # Where a model is served from does not change how it grades.
     graders = {
-        role: {name: value for name, value in canonical_value(model).items() if name not in _ADDRESS}
+        role: model.model_dump(mode="json", include=_HOW_IT_GRADES)
         for role, model in spec.models.items()
         if role != "actor"
     }
@@ -82,6 +81,10 @@ def _bench(run: Run) -> BenchSummary | None:
         actor_models=report.actor_models,
         judge_models=report.judge_models,
         score=report.arms[0].score,
+        latency=report.arms[0].latency_p95,
         partial=spec.partial,
+        reused=any(
+            stage.reused and stage.reused.replies for stage in run.state.stages if not stage.superseded
+        ),
         cost=total(spend for stage in run.state.stages for spend in stage.spend.values()).cost,
     )
