@@ -57,13 +57,17 @@ _FREE_FORM = (
 
 
 def judge_reply(request: Node, noise: float, chance: random.Random) -> str:
-    turns = [turn.text for turn in request.find("turn") if turn.attributes.get("from") == "tutor under test"]
+    speakers = [(turn.attributes.get("from", ""), turn.text) for turn in request.find("turn")]
+    turns = [text for speaker, text in speakers if speaker.endswith(" under test")]
+    about_a_tutor = all(speaker != "user" for speaker, _ in speakers)
     own_words = [_QUOTATION.sub("", turn).lower() for turn in turns]
     judgments = []
     for criterion in request.find("criterion"):
         passed, rationale = _mark(criterion.text, own_words)
         if noise and chance.random() < noise:
             passed, rationale = not passed, "Simulated noise reversed this mark."
+        if not about_a_tutor:
+            rationale = rationale.replace("tutor", "assistant").replace("learner", "user")
         judgments.append(
             {"criterion_id": criterion.attributes["id"], "rationale": rationale, "passed": passed}
         )

@@ -38,5 +38,5 @@ def play(call: Call, behaviour: Behaviour, chance: random.Random) -> str:
 
 
 def _learner_reply(request: Node) -> str:
-    said = {turn.text for turn in request.find("turn") if turn.attributes.get("from") == "learner"}
+    said = {turn.text for turn in request.find("turn") if turn.attributes.get("from") in ("learner", "user")}
     return next((line for line in _LEARNER_LINES if line not in said), END_OF_CONVERSATION)

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 _SETTINGS = Path(__file__).parent.parent / "starter" / "evalfarm.toml"
 _STATE = ".evalfarm"
+_NAME_A_PROVIDER = "Name your provider and models in evalfarm.toml, and set its API key. Then:"
+_SIMULATED = "The settings name simulated models, which need no key. Next:"
 _PUBLIC = (
     "The example's holdout is public, so passing it proves nothing. Write your own cases before you ship."
 )
@@ -35,10 +37,10 @@ _PUBLIC = (
 )
 @click.option(
     "--example",
-    type=click.Choice(["demo", "socratic"]),
+    type=click.Choice(["demo", "socratic", "support"]),
     default="demo",
     show_default=True,
-    help="Which pack and instructions to start from.",
+    help="Which pack and instructions to start from. support is an agent with tools, and needs no key.",
 )
 @json_option
 def init(folder: Path, kind: Format, example: str) -> Output:
@@ -47,9 +49,9 @@ def init(folder: Path, kind: Format, example: str) -> Output:
     from evalfarm_packs.read import read_pack
     from evalfarm_packs.write import write_pack
 
-    example_pack, instructions = _example(example)
+    example_pack, others = _example(example)
     pack_name = f"pack.{kind}"
-    sources = {"evalfarm.toml": _SETTINGS, "instructions.md": instructions, pack_name: example_pack}
+    sources = {"evalfarm.toml": _SETTINGS, **others, pack_name: example_pack}
     kept = [name for name in sources if os.path.lexists(folder / name)]
     written = [name for name in sources if name not in kept]
     for name in written:
@@ -67,7 +69,13 @@ def init(folder: Path, kind: Format, example: str) -> Output:
         "evalfarm doctor",
         "evalfarm revision init instructions.md",
         f"evalfarm teaching-bench --cases {pack_name}",
+        *(
+            [f"evalfarm promote --cases {pack_name} --candidate candidate.md"]
+            if "candidate.md" in others
+            else []
+        ),
     ]
+    simulated = "evalfarm.toml" in others and "evalfarm.toml" in written
     warnings = [_PUBLIC] if pack_name in written else []
 
     def render(terminal: Terminal) -> None:
@@ -77,7 +85,7 @@ def init(folder: Path, kind: Format, example: str) -> Output:
             terminal.line(("Kept  ", "yellow"), f"{folder / name}, which was already there")
         for warning in warnings:
             terminal.line("\n", warning)
-        terminal.line("\nName your provider and models in evalfarm.toml, and set its API key. Then:")
+        terminal.line("\n", _SIMULATED if simulated else _NAME_A_PROVIDER)
         for step in steps:
             terminal.line("  ", (step, "bold"))
 
@@ -85,15 +93,19 @@ def init(folder: Path, kind: Format, example: str) -> Output:
     return Output(document, render)
 
 
-def _example(name: str) -> tuple[Path, Path]:
-    """Its pack and its instructions."""
+def _example(name: str) -> tuple[Path, dict[str, Path]]:
+    """Its pack, and its other files by name."""
+    if name == "support":
+        folder = _SETTINGS.with_name("support")
+        names = ("evalfarm.toml", "instructions.md", "candidate.md")
+        return folder / "pack.yaml", {each: folder / each for each in names}
     if name == "socratic":
         from evalfarm_tutoring.socratic import INSTRUCTIONS, PACK
 
-        return PACK, INSTRUCTIONS
+        return PACK, {"instructions.md": INSTRUCTIONS}
     from evalfarm_simulator import demo_files
 
-    return demo_files.PACK, demo_files.BASE
+    return demo_files.PACK, {"instructions.md": demo_files.BASE}
 
 
 def _ignore_state(gitignore: Path) -> bool:

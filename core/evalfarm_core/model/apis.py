@@ -26,8 +26,8 @@ class Traits(Record):
     larger of its input and its cap, or their sum."""
     cache_marks: str | None = None
     """A pattern for the names of the models that cache a marked prefix, and charge extra to write it."""
-    address_key: Literal["base_url", "function"] = "base_url"
-    """The setting that says where calls go."""
+    address_key: Literal["base_url", "function"] | None = "base_url"
+    """The setting that says where calls go, if it needs one."""
     batch_api: Literal["openai", "anthropic"] | None = None
     """Whose batch API takes its requests, if any does."""
 
@@ -44,6 +44,7 @@ BUILT_IN: dict[str, Traits] = {
     ),
     "http": Traits(application=True),
     "python": Traits(application=True, address_key="function"),
+    "simulator": Traits(address_key=None),
 }
 
 

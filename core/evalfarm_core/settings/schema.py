@@ -117,18 +117,17 @@ class ProviderSettings(_Section):
 
     @property
     def address(self) -> str:
-        return f"python:{self.function}" if self.function else self.base_url
+        return f"python:{self.function}" if self.function else self.base_url or self.api
 
     @model_validator(mode="after")
     def _has_an_address(self) -> Self:
         examples = {"base_url": "https://api.openai.com/v1", "function": "app:reply"}
+        wanted = self.traits.address_key or "no address"
         for key, example in examples.items():
             if key == self.traits.address_key and not getattr(self, key):
                 raise ValueError(f'needs {key}, as in {key} = "{example}"')
             if key != self.traits.address_key and getattr(self, key):
-                raise ValueError(
-                    f'api = "{self.api}" takes {self.traits.address_key}, not {key}; remove {key}'
-                )
+                raise ValueError(f'api = "{self.api}" takes {wanted}, not {key}; remove {key}')
         return self
 
     @field_validator("function")

@@ -13,6 +13,7 @@ from evalfarm_worker.providers.function import PythonFunction
 from evalfarm_worker.providers.openai import ChatCompletions
 from evalfarm_worker.providers.openai_responses import Responses
 from evalfarm_worker.providers.provider import Provider
+from evalfarm_worker.providers.simulator import OwnSimulator
 
 PROVIDERS: dict[str, Callable[[], Provider]] = {
     "openai": ChatCompletions,
@@ -20,6 +21,7 @@ PROVIDERS: dict[str, Callable[[], Provider]] = {
     "anthropic": Anthropic,
     "http": Application,
     "python": PythonFunction,
+    "simulator": OwnSimulator,
 }
 
 
