@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from evalfarm.commands.options import label_option
-from evalfarm.embedded.reach import farm_options, reach
+from evalfarm.embedded.reach import chosen, farm_options, reach, settings_file
 from evalfarm.output.result import Output
 
 if TYPE_CHECKING:
@@ -26,12 +26,20 @@ def list_runs(
     run_labels: dict[str, str], statuses: tuple[str, ...], kinds: tuple[str, ...], limit: int | None
 ) -> Output:
     """List runs, newest first. Repeat --status or --kind to allow several."""
-    from evalfarm.client import maintenance
     from evalfarm.output.run import status_of
     from evalfarm.output.terminal import Terminal
 
-    with reach() as farm:
-        found, damaged = maintenance.list_runs(farm.gate, run_labels, statuses, kinds, limit)
+    if chosen("url"):
+        from evalfarm.client import maintenance
+
+        with reach() as farm:
+            found, damaged = maintenance.list_runs(farm.gate, run_labels, statuses, kinds, limit)
+    else:
+        from evalfarm.embedded import listing
+
+        found, damaged = listing.list_runs(
+            settings_file(), chosen("project"), run_labels, statuses, kinds, limit
+        )
     for each in damaged:
         Terminal(sys.stderr).line(("Warning: ", "yellow"), f"Run {each.id} cannot be read. {each.message}")
 

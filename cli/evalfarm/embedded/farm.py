@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import getpass
-import logging
 import secrets
 import threading
 import time
@@ -12,9 +11,8 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Self
 
-from evalfarm.embedded.opening import open_farm
+from evalfarm.embedded.opening import attended, open_farm
 from evalfarm.serve import webhooks
-from evalfarm_core.logs import log_to_stderr
 from evalfarm_core.protocol.broker import EMBEDDED_BROKER
 from evalfarm_core.settings.file import SettingsFile
 from evalfarm_gate.api.app import create_app
@@ -74,9 +72,6 @@ class LocalGate:
     """A gate on a loopback port for one command. Its token is known to this process alone."""
 
     def __init__(self, settings: SettingsFile, *, writing: bool, port: int = 0) -> None:
-        # Transient errors show in the run's status, so only evalfarm's own faults are logged.
-        if not logging.getLogger().handlers:
-            log_to_stderr(logging.ERROR)
         if writing and (broker := settings().farm.broker):
             from evalfarm.doctor.broker import shown
 
@@ -85,19 +80,16 @@ class LocalGate:
         self.farm = open_farm(settings, writing=writing)
         self.token = secrets.token_hex(24)
         self._server = GateServer(create_app(self.farm, Tokens(self.farm, self.token, _user())), port=port)
-        self.url, self._writing = self._server.url, writing
+        self.url, self._writing, self._stack = self._server.url, writing, ExitStack()
 
     def __enter__(self) -> Self:
-        Driver(self.farm).settle_decided()
+        self._stack.enter_context(attended(self.farm, writing=self._writing))
         self._server.__enter__()
+        self._stack.callback(self._server.stop, wait=False)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._server.stop(wait=False)
-        if self._writing:
-            Driver(self.farm).settle_decided()
-        if self.farm.settings().notify:
-            webhooks.deliver_before_exit(self.farm, writing=self._writing)
+        self._stack.close()
 
 
 def _user() -> str:

@@ -1,9 +1,15 @@
-"""Opens the store that the settings name."""
+"""Opens the store that the settings name, for one command."""
 
 from __future__ import annotations
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from evalfarm_core.logs import log_to_stderr
 from evalfarm_core.settings.file import SettingsFile
 from evalfarm_gate.project.context import Farm
+from evalfarm_gate.runs.driver import Driver
 from evalfarm_storage.opening import open_backend
 from evalfarm_storage.probe import probe
 
@@ -15,3 +21,21 @@ def open_farm(settings: SettingsFile, *, writing: bool = True) -> Farm:
     if writing:
         probe(backend, location)
     return Farm(backend, settings)
+
+
+@contextmanager
+def attended(farm: Farm, *, writing: bool) -> Iterator[None]:
+    """Around a command, do the chores that a running gate would: close decided runs, and send webhooks."""
+    # Transient errors show in the run's status, so only evalfarm's own faults are logged.
+    if not logging.getLogger().handlers:
+        log_to_stderr(logging.ERROR)
+    Driver(farm).settle_decided()
+    try:
+        yield
+    finally:
+        if writing:
+            Driver(farm).settle_decided()
+        if farm.settings().notify:
+            from evalfarm.serve import webhooks
+
+            webhooks.deliver_before_exit(farm, writing=writing)

@@ -89,9 +89,9 @@ def text_stream(source: IO[bytes], name: str) -> IO[str]:
     import chardet
 
     # ASCII reads the same in every candidate, so the sample is the first block that has anything else.
-    head = source.read(MIB)
+    # An empty sample also spares chardet from loading its language models, a sixth of a command's start-up.
     blocks = iter(partial(source.read, MIB), b"")
-    sample = next((block for block in blocks if not block.isascii()), head) if head.isascii() else head
+    sample = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
     found = chardet.detect(sample, include_encodings=[*_UNICODE, "cp1252"], max_bytes=MIB, compat_names=False)
     encoding = found["encoding"] if found["encoding"] in _UNICODE else _encoding.get() or found["encoding"]
     stream = io.TextIOWrapper(source, encoding or "utf-8", newline=None)

@@ -268,7 +268,7 @@ class Settings(_Section):
     learner: RoleSettings | None = None
     maintainer: RoleSettings | None = None
     proposer: RoleSettings | None = None
-    models: dict[Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,100}$")], RoleSettings] = {}
+    models: dict[Annotated[str, StringConstraints(pattern=r"^[\w.-]+$", max_length=100)], RoleSettings] = {}
     """The models that a revision may name, in place of [actor]."""
     run: RunSettings = RunSettings()
     gate: GateSettings = GateSettings()

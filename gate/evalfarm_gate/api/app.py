@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import warnings
+
 from fastapi import Depends, FastAPI
+from pydantic.warnings import UnsupportedFieldAttributeWarning
 
 from evalfarm_core.io.text import size
 from evalfarm_gate.api import (
@@ -58,6 +61,8 @@ _ABOUT = (
 
 
 def create_app(farm: Farm, keys: Tokens) -> FastAPI:
+    # FastAPI silences this warning about its own aliases, but not for a model whose schema is built lazily.
+    warnings.filterwarnings("ignore", "The 'alias' attribute", UnsupportedFieldAttributeWarning)
     app = FastAPI(
         title="evalfarm",
         version="1",

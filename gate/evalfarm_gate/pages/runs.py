@@ -15,7 +15,8 @@ from evalfarm_gate.pages.side_by_side import side_by_side
 from evalfarm_gate.pages.verdicts import verdict_of
 from evalfarm_gate.project import pointer
 from evalfarm_gate.runs import listing, sealing
-from evalfarm_gate.runs.filters import KINDS, STATUSES, RunFilters
+from evalfarm_gate.runs.filter_query import RunFilters
+from evalfarm_gate.runs.filters import KINDS, STATUSES
 from evalfarm_gate.runs.state import load_run
 from evalfarm_gate.runs.view import run_document
 

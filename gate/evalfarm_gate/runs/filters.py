@@ -1,10 +1,8 @@
-"""The filters of a list of runs, and how the API and the pages read them from a query."""
+"""The filters of a list of runs."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, get_args
-
-from fastapi import Depends, Query
+from typing import get_args
 
 from evalfarm_core.api.labels import parse_labels
 from evalfarm_core.api.runs import Kind, Status
@@ -14,8 +12,6 @@ from evalfarm_gate.runs.summary import RunSummary
 
 STATUSES: tuple[str, ...] = (*get_args(Status), "damaged")
 KINDS: tuple[str, ...] = get_args(Kind)
-
-_Values = Annotated[list[str], Query(default_factory=list)]
 
 
 @dataclass(frozen=True)
@@ -39,14 +35,14 @@ class RunFilter:
         return {"label": labels, "status": list(self.statuses), "kind": list(self.kinds)}
 
 
-async def _from_query(label: _Values, status: _Values, kind: _Values) -> RunFilter:
+def parse_filter(label: Iterable[str], status: Collection[str], kind: Collection[str]) -> RunFilter:
     """A form sends its blank fields too, so an empty value is no filter."""
     return RunFilter(
         parse_labels(filter(None, label)), _known("status", status, STATUSES), _known("kind", kind, KINDS)
     )
 
 
-def _known(name: str, given: list[str], known: tuple[str, ...]) -> list[str]:
+def _known(name: str, given: Collection[str], known: tuple[str, ...]) -> list[str]:
     for value in given:
         if value and value not in known:
             raise BadInput(
@@ -54,6 +50,3 @@ def _known(name: str, given: list[str], known: tuple[str, ...]) -> list[str]:
                 f"Choose from {', '.join(known)}."
             )
     return list(filter(None, given))
-
-
-RunFilters = Annotated[RunFilter, Depends(_from_query)]

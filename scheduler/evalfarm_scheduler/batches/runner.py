@@ -231,7 +231,7 @@ class BatchRunner:
                 for number, each in view.open.items()
             )
             fields = {"updated": self._context.wall_clock(), "halt": halt, "batches": batches}
-            waiting_for = self._waiting_for(batches, view, now) if self._control and not halt else ""
+            waiting_for = "" if halt or view.progress.manifest else self._waiting_for(batches, view, now)
             self._progress.write(
                 view.progress.model_copy(update={**fields, "waiting_for": waiting_for}),
                 headline,
@@ -244,6 +244,6 @@ class BatchRunner:
             return "the store"
         if not self._context.broker.connected:
             return "the broker"
-        if not self._context.fleet.alive(now):
+        if not (self._stopping or self._context.fleet.alive(now)):
             return "workers: none is running"
         return waiting_for_batches(batches, view.resting)
