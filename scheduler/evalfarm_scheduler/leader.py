@@ -41,9 +41,7 @@ class Leader:
     def tick(self, now: float, *, stopping: bool, idle: bool = False) -> None:
         """`idle` means that no run is open, on a store that bills each request."""
         self._listen(now)
-        if idle:
-            self._wanted = {}
-        self._direct(now, stopping=stopping or idle)
+        self._direct(now, stopping=stopping, idle=idle)
         for name, runner in self.runners.items():
             if not runner.tick(now):
                 self._heartbeats.forget(name, now)
@@ -80,9 +78,11 @@ class Leader:
             self._losses_due = now + _LOSSES_SECONDS
             self._heartbeats.write_off_losses(now)
 
-    def _direct(self, now: float, *, stopping: bool) -> None:
+    def _direct(self, now: float, *, stopping: bool, idle: bool) -> None:
         self._reading.poll(now)
-        if now >= self._read_due and not self._reading.busy and not stopping:
+        if idle:
+            self._wanted = {}
+        elif now >= self._read_due and not self._reading.busy and not stopping:
             self._read_due = now + self.context.backend.poll_seconds
             self._reading.start(partial(self._open_runs.read, self._wanted or {}), self._on_read)
         wanted = {} if stopping else self._wanted or {}
