@@ -1,4 +1,6 @@
 import itertools
+import re
+import tarfile
 import time
 
 import pytest
@@ -14,6 +16,7 @@ from evalfarm_gate.runs.view import run_document
 from evalfarm_gate.trend.report import trend
 from evalfarm_gate.verification import verify
 from evalfarm_simulator import Reply
+from tests.compatibility.make_store import STORES
 from tests.history.stores import Watched, contents, copy_of, on
 from tests.pages.support import HOME, visitor
 from tests.support.packs import make_cases, text_of
@@ -154,3 +157,17 @@ def test_a_repairable_holdout_and_the_sources_of_a_kept_run_outlast_a_real_prune
     assert workspace.json("runs", "rejudge", rejudged, exit=4)["error"]["code"] == "pruned"
     workspace.json("revision", "rollback")
     assert workspace.json(*bench, "--reuse")["usage"]["reused"] == 0
+
+
+@pytest.mark.parametrize("archive", sorted(STORES.glob("*.tar.xz")), ids=lambda path: path.name)
+def test_a_released_store_is_pruned_and_every_link_on_its_pages_still_answers(archive, workspace):
+    with tarfile.open(archive) as opened:
+        opened.extractall(filter="data")
+    assert len(workspace.json("prune", "--older-than", 0)["runs"]) > 3
+    assert workspace.json("verify")["ok"]
+    browser, links = visitor(workspace.serve(working=False)), [f"{HOME}/runs"]
+    for link in links:
+        page = browser.get(link)
+        assert page.status_code == 200 or (page.status_code == 409 and "pruned" in page.text), link
+        found = re.findall(r'href="(/projects/[^"#?]*)', page.text) if "/episodes" not in link else []
+        links += sorted(set(found) - set(links))

@@ -14,6 +14,7 @@ from evalfarm_gate.exports.spreadsheet import as_csv
 from evalfarm_gate.pages.rendering import templates
 from evalfarm_gate.pages.side_by_side import side_by_side
 from evalfarm_gate.pages.verdicts import verdict_of
+from evalfarm_gate.runs.retention import require_kept
 from evalfarm_gate.runs.state import Run
 from evalfarm_gate.runs.view import run_document
 
@@ -25,6 +26,7 @@ _PIECE_CHARACTERS = 128 * 1024
 
 def download(run: Run, form: Format) -> StreamingResponse:
     """A failure part-way breaks the connection, so no client takes the part for the whole."""
+    require_kept(run)
     write = {"html": _as_html, "jsonl": as_json_lines, "csv": as_csv}[form]
     headers = {
         "content-disposition": f'attachment; filename="evalfarm-{run.id}.{form}"',
