@@ -78,14 +78,23 @@ def test_a_client_reads_a_run_to_which_a_later_gate_has_added_fields(workspace):
     assert RunDocument.received(later).model_dump(mode="json") == run
 
 
-def test_a_status_that_a_later_gate_has_added_is_no_verdict_and_says_to_upgrade(workspace, monkeypatch):
+def test_words_that_a_later_gate_has_added_are_shown_and_are_no_verdict(workspace, monkeypatch):
     workspace.init()
     run = workspace.experiment("compare")
-    monkeypatch.setattr(Connection, "get", lambda *_, **__: {**run, "status": "postponed"})
+    later = {**run, "status": "postponed", "kind": "duel", "policy": "lenient", "execution": "dreamt"}
+    later["splits"]["validation"] |= {"finding": "sideways"}
+    later["splits"]["validation"]["arms"][0]["flags"] = {"hummed": 2}
+    later["usage"]["by_role"]["critic"] = later["usage"]["by_role"]["actor"]
+    monkeypatch.setattr(Connection, "get", lambda *_, **__: later)
 
+    shown = workspace.run("runs", "show", run["id"], "--junit", "junit.xml", "--markdown", "comment.md")
+    assert all(word in " ".join(shown.out.split()) for word in ("POSTPONED", "duel", "no verdict")), shown
+    assert RunDocument.received(later).exit_code == 5
+    assert workspace.json("runs", "show", run["id"], exit=shown.code) == later
+
+    monkeypatch.setattr(Connection, "get", lambda *_, **__: {**run, "status": 7})
     error = workspace.json("runs", "show", run["id"], exit=5)["error"]
-    assert error["code"] == "release_mismatch"
-    assert '"status"' in error["message"]
+    assert (error["code"], '"status"' in error["message"]) == ("release_mismatch", True)
 
 
 @pytest.mark.parametrize(

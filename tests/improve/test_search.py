@@ -93,3 +93,17 @@ def test_a_race_with_missing_evidence_ends_invalid_and_resumes_where_it_was(work
     assert broken["proposal"]["missing"] > 0
     assert (run["activated"], run["splits"]["holdout"]["candidate_score"]) == (True, 1)
     assert workspace.json("verify")["damaged"] == []
+
+
+def test_no_promote_needs_no_holdout_and_promote_from_runs_both_splits_afresh(workspace):
+    tried = improve(workspace, three_habits_missing(("train", "validation")), *SEARCH, "--no-promote")
+    assert (tried["status"], tried["activated"], workspace.generation) == ("accepted", False, 0)
+    assert f"promote --from {tried['id']}" in " ".join(tried["notes"])
+
+    run = workspace.json("promote", "--from", tried["id"], "--cases", workspace.pack(three_habits_missing()))
+
+    assert (run["candidate"], list(run["splits"])) == (tried["candidate"], ["validation", "holdout"])
+    assert run["usage"]["by_role"]["judge"]["calls"] >= 2 * 2 * 6
+    assert len(workspace.json("revision", "show")["skills"]) == 3
+    again = workspace.json("compare", "--from", tried["id"], exit=2)
+    assert "same as the active revision" in again["error"]["message"]

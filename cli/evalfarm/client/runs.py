@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from evalfarm.client.http import SLOW, Connection, segment
-from evalfarm_core.api.requests import PACK_NAME_PATTERN
+from evalfarm_core.api.requests import PACK_NAME_PATTERN, RunRequest
 from evalfarm_core.api.runs import RunDocument
 from evalfarm_core.errors import EvalfarmError, Unreachable
 from evalfarm_core.io.text import reading_files
@@ -24,6 +24,7 @@ Cases = str | os.PathLike[str]
 RESTART_SECONDS = 300.0
 """How long a client that is waiting for a run rides out a gate or store that is away."""
 _BLIP_SECONDS = 2.0
+_NAME_OR_DIGEST = PACK_NAME_PATTERN + "|sha256:[0-9a-f]{64}"
 
 
 def upload_pack(gate: Connection, path: Path) -> dict[str, Any]:
@@ -41,8 +42,8 @@ def send_pack(gate: Connection, pack: Pack) -> dict[str, Any]:
 
 
 def pack_name(gate: Connection, cases: Cases) -> str:
-    """What the gate calls the pack: a file is uploaded, and any other name is taken for a registered one."""
-    if isinstance(cases, str) and not os.path.isfile(cases) and re.fullmatch(PACK_NAME_PATTERN, cases):
+    """What the gate calls the pack: a file is uploaded, and any other name is taken for one that it has."""
+    if isinstance(cases, str) and not os.path.isfile(cases) and re.fullmatch(_NAME_OR_DIGEST, cases):
         return cases
     return str(upload_pack(gate, Path(cases))["digest"])
 
@@ -59,10 +60,18 @@ def submit(
     """Every submission has a key, so one whose answer is lost can be sent again without a second run."""
     with reading_files(encoding):
         pack = pack_name(gate, cases)
-    request = {"kind": kind, "pack": pack, "key": key or secrets.token_hex(16), **fields}
-    if not request.get("run_labels"):
-        request.pop("run_labels", None)  # A gate of release 0.1 refuses a field that it does not know.
+    request = {"kind": kind, "pack": pack, "key": key or secrets.token_hex(16), **without_defaults(fields)}
     return RunDocument.received(gate.send("POST", "runs", request, timeout=SLOW))
+
+
+def without_defaults(fields: dict[str, Any]) -> dict[str, Any]:
+    """An older gate refuses a field that it does not know, so only what was asked for is sent."""
+    defaults = {name: field.default for name, field in RunRequest.model_fields.items()}
+    return {
+        name: value
+        for name, value in fields.items()
+        if name not in defaults or (tuple(value) if isinstance(value, list) else value) != defaults[name]
+    }
 
 
 def fetch(gate: Connection, run: str, patience: float | None = None) -> RunDocument:

@@ -15,9 +15,12 @@ from evalfarm.commands.options import (
     partial_options,
     run_options,
 )
-from evalfarm.commands.revision_options import model_option
+from evalfarm.commands.revision_options import from_option, model_option
 from evalfarm.output.result import Output
 
+cases_unless_from = click.option(
+    "--cases", metavar="PACK", help="A pack's file, or the name of a registered pack."
+)
 candidate_option = click.option("--candidate", type=FILE, metavar="FILE", help="The new base instructions.")
 
 
@@ -34,8 +37,9 @@ def teaching_bench(revision: Path | None, **options: Any) -> Output:
 
 
 @click.command()
-@cases_option
+@cases_unless_from
 @candidate_option
+@from_option
 @goal_option
 @model_option
 @drop_skills_option
@@ -51,8 +55,9 @@ def compare(candidate: Path | None, **options: Any) -> Output:
 
 
 @click.command()
-@cases_option
+@cases_unless_from
 @candidate_option
+@from_option
 @goal_option
 @model_option
 @drop_skills_option
@@ -67,8 +72,12 @@ def promote(candidate: Path | None, **options: Any) -> Output:
 
 
 def _require_a_candidate(file: Path | None, options: dict[str, Any]) -> None:
+    if options["from_run"]:
+        return
+    if options["cases"] is None:
+        raise click.UsageError("Missing option '--cases'.")
     if file is None and options["model"] is None:
-        raise click.UsageError("Give --candidate FILE, --model NAME, or both.")
+        raise click.UsageError("Give --candidate FILE, --model NAME, or both; or --from RUN.")
 
 
 def run_with_instructions(kind: str, file: Path | None, options: dict[str, Any]) -> Output:

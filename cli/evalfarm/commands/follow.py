@@ -31,7 +31,7 @@ def experiment(
     kind: str,
     fields: Callable[[], dict[str, Any]],
     *,
-    cases: str,
+    cases: str | None,
     detach: bool,
     junit: Path | None,
     markdown: Path | None,
@@ -42,6 +42,7 @@ def experiment(
     with files.covering(kind), _interruptible():
         request |= fields()
         with reach(writing=True) as farm:
+            cases = cases or submitting.fetch(farm.gate, request["from_run"]).pack
             run = submitting.submit(farm.gate, kind, cases, **request)
             if _is_to_be_resumed(farm, run):
                 run = submitting.control(farm.gate, run.id, "resume", {})

@@ -18,7 +18,7 @@ from evalfarm.commands.options import (
     saving_options,
     search_options,
 )
-from evalfarm.commands.revision_options import model_option
+from evalfarm.commands.revision_options import from_option, model_option
 from evalfarm.embedded.reach import farm_options, reach
 from evalfarm.output.result import Output
 
@@ -42,6 +42,7 @@ def _a_gain(ctx: click.Context, option: click.Parameter, gain: float | None) -> 
 @drop_skills_option
 @goal_option
 @click.option("--force", is_flag=True, help="Plan an auto-improve without its cooldown.")
+@from_option
 @search_options
 @cap_options
 @saving_options
@@ -67,7 +68,7 @@ def plan(kind: str | None, cases: str, candidate: Path | None, revision: Path | 
     or --model (compare, if the pack has no holdout or the goal is no-worse), and teaching-bench without.
     """
     from evalfarm.client.http import SLOW
-    from evalfarm.client.runs import pack_name
+    from evalfarm.client.runs import pack_name, without_defaults
     from evalfarm.output.plan import render_plan
     from evalfarm_core.api.plans import PlanDocument
     from evalfarm_core.io.text import read_text
@@ -81,7 +82,7 @@ def plan(kind: str | None, cases: str, candidate: Path | None, revision: Path | 
         raise click.UsageError(
             "auto-improve writes its own candidate, so it takes no file or model, and drops no skills."
         )
-    request = {"kind": kind, "instructions": read_text(file) if file else None, **asked}
+    request = {"kind": kind, "instructions": read_text(file) if file else None, **without_defaults(asked)}
     with reach(writing=True) as farm:
         request["pack"] = pack_name(farm.gate, cases)
         found = PlanDocument.received(farm.gate.send("POST", "plan", request, timeout=SLOW))

@@ -14,4 +14,7 @@ def names_a_revision(word: str) -> bool:
     return _REVISION.fullmatch(word) is not None
 
 
+from_option = click.option(
+    "--from", "from_run", metavar="RUN", help="Take the whole candidate of that run, and by default its pack."
+)
 model_option = click.option("--model", metavar="NAME", help="Use the farm's [models.NAME] as the model.")

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any, Generic, Self, TypeVar
+from typing import Annotated, Any, Generic, Self, TypeVar
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import ConfigDict, Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
 from evalfarm_core.errors import EvalfarmError
 from evalfarm_core.io.escape import one_line
 from evalfarm_core.records import Record
 
 T = TypeVar("T")
+
+
+def _known_or_not(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    return value if isinstance(value, str) else validate(value)
+
+
+Open = Annotated[T, WrapValidator(_known_or_not)]
+"""For a `Literal` in a response: a later gate may send a word that it does not list."""
 
 
 def when_set() -> Any:
@@ -44,7 +52,7 @@ class Document(Nested):
 
     @classmethod
     def received(cls, value: Any) -> Self:
-        """Parse a gate's response, which may hold a kind or a status that came after this release."""
+        """Parse a gate's response. Only a field that is missing, or of another type, makes that fail."""
         try:
             return cls.model_validate(value)
         except ValidationError as error:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from datetime import datetime
 
-from evalfarm_core.api.base import Document
+from evalfarm_core.api.base import Document, Open
 from evalfarm_core.api.learners import Figure, Stage
 from evalfarm_core.api.runs import Kind, Status
 from evalfarm_core.model.cases import Split
@@ -39,8 +39,8 @@ class Proxies(Document):
 
 class RunScore(Document):
     id: str
-    kind: Kind
-    status: Status
+    kind: Open[Kind]
+    status: Open[Status]
     score: float | None
 
 
@@ -48,7 +48,7 @@ class BehaviourSummary(Document):
     """The runs on one split of one pack, with the same actor and judge, set up alike."""
 
     pack: str
-    split: Split | None
+    split: Open[Split] | None
     """Null for runs that scored no split."""
     actor: str
     judge: str | None
@@ -97,7 +97,7 @@ class RevisionEvidence(Document):
     active: bool
     observed_performance: list[QuizSummary]
     proxies: Proxies | None
-    synthetic_behaviour: dict[ExecutionKind, list[BehaviourSummary]]
+    synthetic_behaviour: dict[Open[ExecutionKind], list[BehaviourSummary]]
     learning_outcomes: list[LearningSummary]
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StrictBool, StringConstraints
 
-from evalfarm_core.api.base import Document, Nested
+from evalfarm_core.api.base import Document, Nested, Open
 from evalfarm_core.api.runs import Agreement
 from evalfarm_core.model.cases import Split
 from evalfarm_core.records import Record
@@ -29,7 +29,7 @@ class SampleRow(Nested):
 
 class SampleDocument(Document):
     run: str
-    split: Split
+    split: Open[Split]
     count: int
     """Of draws: one case, on every arm."""
     skipped: int
@@ -65,9 +65,9 @@ class CorrectionDocument(Document):
     """It informs, and changes no stored verdict."""
 
     run: str
-    split: Split
-    evidence: Literal["judge_agreement"] = "judge_agreement"
-    human_learning: Literal["unmeasured"] = "unmeasured"
+    split: Open[Split]
+    evidence: Open[Literal["judge_agreement"]] = "judge_agreement"
+    human_learning: Open[Literal["unmeasured"]] = "unmeasured"
     measures: str
     labelled: int
     """Draws with every row filled in, on every arm. Only they correct a figure."""
@@ -80,7 +80,7 @@ class CorrectionDocument(Document):
     """Null unless the run compared two arms."""
     threshold: float | None
     """What the gain must exceed for the run's goal: 0, or minus the margin."""
-    conclusion: Literal["too_few_labels", "above", "below", "unsettled"] | None
+    conclusion: Open[Literal["too_few_labels", "above", "below", "unsettled"]] | None
     """Where the corrected gain's interval lies against `threshold`."""
     more_to_label: int | None
     """About how many more draws would settle it. Null if it is settled, or if no number would."""

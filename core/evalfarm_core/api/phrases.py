@@ -48,6 +48,8 @@ def outcome(run: RunDocument) -> str:
         return f"{why_invalid(run)}, so there is no score and no verdict."
     if run.progress:
         return f"Waiting for {run.progress.waiting_for.removesuffix('.') or 'replies'}."
+    if run.status != "completed":
+        return "This release does not know that status, so it counts as no verdict."
     return _finding(run)
 
 
@@ -219,6 +221,8 @@ def _finding(run: RunDocument) -> str:
     if run.calibration and run.calibration.overall:
         overall = run.calibration.overall
         return f"The judge agrees with {overall.agreement.value:.0%} of {count(overall.n, 'label')}."
+    if "train" not in run.splits:
+        return "It has ended."
     arms = run.splits["train"].arms
     best = max(arms, key=lambda arm: arm.score or 0)
     if len(arms) == 1:

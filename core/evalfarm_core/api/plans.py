@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StrictBool, StringConstraints
 
-from evalfarm_core.api.base import Document, Problem
-from evalfarm_core.api.requests import CapsRequest, Instructions, ModelChoice, Proposals, Rounds
+from evalfarm_core.api.base import Document, Open, Problem
+from evalfarm_core.api.requests import CapsRequest, Instructions, ModelChoice, Proposals, Rounds, RunId
 from evalfarm_core.api.runs import Caps, StageName
 from evalfarm_core.model.cases import Split
 from evalfarm_core.model.goals import Goal
@@ -25,6 +25,7 @@ class PlanRequest(CapsRequest):
     model: ModelChoice | None = None
     drop_skills: StrictBool = False
     goal: Goal = "better"
+    from_run: RunId | None = None
     rounds: Rounds = 1
     proposals: Proposals = 1
     no_promote: StrictBool = False
@@ -50,7 +51,7 @@ class Amounts(Document):
 
 
 class PlannedStage(Amounts):
-    stage: StageName
+    stage: Open[StageName]
     duration_seconds: float | None
     limited_by: str | None
     """The pool and the limit that set the duration."""
@@ -59,17 +60,17 @@ class PlannedStage(Amounts):
 class PlannedSplit(Document):
     cases: int
     families: int
-    chances: dict[Policy, float] | None
+    chances: dict[Open[Policy], float] | None
     """Null for training, which no policy judges."""
 
 
 class PlanDocument(Amounts):
-    kind: PlannedKind
+    kind: Open[PlannedKind]
     pack: str
-    policy: Policy
-    goal: Goal = "better"
+    policy: Open[Policy]
+    goal: Open[Goal] = "better"
     repeats: int
-    by_role: dict[Role, Amounts]
+    by_role: dict[Open[Role], Amounts]
     stages: list[PlannedStage]
     duration_seconds: float | None
     """The least that the limits in the settings allow. Null if they set none."""
@@ -84,8 +85,8 @@ class PlanDocument(Amounts):
     refusals: list[Problem]
     """Why the run would not start now, whoever's token submits it."""
     gain: float
-    chances: dict[Policy, float] | None
+    chances: dict[Open[Policy], float] | None
     """Of passing every split that has chances. Null if the pack has no validation cases."""
-    splits: dict[Split, PlannedSplit]
+    splits: dict[Open[Split], PlannedSplit]
     notes: list[str]
     assumptions: list[str]

@@ -20,6 +20,7 @@ MAX_VARIANTS = 32
 MAX_LABELS = 100_000
 
 Instructions = Annotated[str, StringConstraints(max_length=MAX_BASE_CHARACTERS)]
+RunId = Annotated[str, StringConstraints(min_length=1, max_length=100)]
 Rounds = Annotated[StrictInt, Field(ge=1, le=50)]
 Proposals = Annotated[StrictInt, Field(ge=1, le=16)]
 Repeats = Annotated[StrictInt, Field(ge=1, le=100)]
@@ -76,6 +77,8 @@ class RunRequest(CapsRequest):
     drop_skills: StrictBool = False
     goal: Goal = "better"
     """What `compare` or `promote` must show. The margin of `no-worse` is the farm's."""
+    from_run: RunId | None = None
+    """For `compare` and `promote`, the run whose candidate is tested, in place of `instructions`."""
     rounds: Rounds = 1
     proposals: Proposals = 1
     """With more than one of either, `auto-improve` searches on training before it tests one finalist."""

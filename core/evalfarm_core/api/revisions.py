@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import StringConstraints
 
-from evalfarm_core.api.base import Document, Nested
+from evalfarm_core.api.base import Document, Nested, Open
 from evalfarm_core.model.goals import Goal
 from evalfarm_core.model.revisions import Slug, Title
 
@@ -43,7 +43,7 @@ class RevisionModel(Nested):
 class Promotion(Nested):
     """What was shown of a revision when it was promoted."""
 
-    goal: Goal
+    goal: Open[Goal]
     margin: float
     validation_only: bool
     """No holdout checked it."""
@@ -58,7 +58,7 @@ class Promotion(Nested):
 class GenerationDocument(Document):
     generation: int
     digest: str
-    cause: Cause
+    cause: Open[Cause]
     by: str
     at: datetime
     run: str | None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Literal
 
-from evalfarm_core.api.base import Document, Nested, Page, Problem, when_set
+from evalfarm_core.api.base import Document, Nested, Open, Page, Problem, when_set
 from evalfarm_core.api.revisions import Skill
 from evalfarm_core.api.scores import Caution, LengthEffect, Slice, UnstableCase
 from evalfarm_core.api.search import SearchDocument
@@ -34,7 +34,7 @@ class MissingEpisode(Nested):
     arm: str
     repeat: int
     code: str
-    role: Role | None
+    role: Open[Role] | None
     detail: str
     """What the provider said, or what was wrong with its reply."""
     reply: str = ""
@@ -42,7 +42,7 @@ class MissingEpisode(Nested):
 
 class MissingCause(Document):
     code: str
-    role: Role | None
+    role: Open[Role] | None
     episodes: int
     message: str
 
@@ -70,7 +70,7 @@ class ArmReport(Nested):
     score: float | None
     attempts: int
     failed_attempts: dict[str, int]
-    flags: dict[Flag, int]
+    flags: dict[Open[Flag], int]
     """Episodes in which the actor refused, was cut off or filtered, or said nothing."""
     revision: str | None = None
     model: str | None = None
@@ -129,7 +129,7 @@ class SplitDocument(Incomplete):
     interval: tuple[float, float] | None = None
     """95% for `mean_delta`, clustered by family."""
     p_value: float | None = None
-    finding: Finding | None = None
+    finding: Open[Finding] | None = None
     """What the bounds say of the mean score, under any goal. It decides nothing."""
     lower_bound: float | None = None
     """For the goal no-worse: the one-sided 95% bound on `mean_delta`."""
@@ -271,7 +271,7 @@ class Savings(Nested):
 
 
 class OpenBatch(Nested):
-    role: Role | None
+    role: Open[Role] | None
     state: str
     """`planned`, `creating`, `submitted`, or `collected` while its files are still to be deleted."""
     id: str | None
@@ -287,7 +287,7 @@ class Usage(Document):
     output_tokens: int
     cost: float | None
     """Null if a price is unknown."""
-    by_role: dict[Role, Spend]
+    by_role: dict[Open[Role], Spend]
     reused: int = 0
     """Episodes whose replies came from earlier runs."""
     cached_tokens: int = 0
@@ -298,7 +298,7 @@ class PoolUse(Nested):
     name: str
     requests_per_minute: float | None = None
     tokens_per_minute: float | None = None
-    source: Literal["settings", "headers", "learned", "none"] = "none"
+    source: Open[Literal["settings", "headers", "learned", "none"]] = "none"
     """Where the limit in force came from."""
     used: float | None = None
     """The share of the limit used lately, by all runs."""
@@ -308,7 +308,7 @@ class PoolUse(Nested):
 class ProgressDocument(Document):
     """Of the stage that is under way, in episodes."""
 
-    stage: StageName | None
+    stage: Open[StageName] | None
     expected: int = 0
     finished: int = 0
     missing: int = 0
@@ -329,19 +329,19 @@ class DamagedRun(Document):
 class RunDocument(Document):
     id: str
     project: str
-    kind: Kind
-    status: Status
+    kind: Open[Kind]
+    status: Open[Status]
     reasons: list[str]
     activated: bool
     error: Problem | None = when_set()
-    evidence: Literal["synthetic", "judge_agreement"]
-    execution: ExecutionKind
-    human_learning: Literal["unmeasured"]
+    evidence: Open[Literal["synthetic", "judge_agreement"]]
+    execution: Open[ExecutionKind]
+    human_learning: Open[Literal["unmeasured"]]
     measures: str
     """What this run's evidence does and does not show, in a sentence."""
     diagnostic: bool
-    policy: Policy
-    goal: Goal = "better"
+    policy: Open[Policy]
+    goal: Open[Goal] = "better"
     margin: float = DEFAULT_MARGIN
     partial: bool = False
     """It ran only the cases in `where`, or with repeats of the client's choosing. It cannot promote."""
@@ -353,7 +353,7 @@ class RunDocument(Document):
     candidate: str | None
     generation: int | None
     """The pointer's, when the run was submitted."""
-    splits: dict[Split, SplitDocument]
+    splits: dict[Open[Split], SplitDocument]
     proposal: ProposalDocument | None = when_set()
     search: SearchDocument | None = when_set()
     calibration: CalibrationDocument | None = when_set()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from evalfarm_core.api.base import Document
+from evalfarm_core.api.base import Document, Open
 from evalfarm_core.api.revisions import Skill
 
 Fate = Literal[
@@ -42,7 +42,7 @@ STOPS: dict[str, str] = {
 
 
 class SkillChange(Document):
-    action: Literal["added", "rewritten", "removed"] | str
+    action: Open[Literal["added", "rewritten", "removed"]]
     skill: Skill
     """As it was proposed, with its hypothesis."""
     before: str | None
@@ -73,7 +73,7 @@ class SearchCandidate(Document):
     aim: str | None
     """The id of the pattern that its proposer was given."""
     changes: list[SkillChange]
-    fate: Fate | str
+    fate: Open[Fate]
     race: TrainingGain | None
     check: TrainingGain | None
     families_led: int
@@ -104,7 +104,7 @@ class SearchDocument(Document):
     """Why the training scores here are no evidence."""
     history: list[SearchRound]
     candidates: list[SearchCandidate]
-    stopped: Stop | str | None
+    stopped: Open[Stop] | None
     finalist: int | None
 
     def lineage(self) -> list[SearchCandidate]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Literal
 
-from evalfarm_core.api.base import Document
+from evalfarm_core.api.base import Document, Open
 
 
 class TrendPoint(Document):
@@ -70,8 +70,8 @@ class TrendDocument(Document):
     pack: str
     revision: str
     """The active one."""
-    evidence: Literal["synthetic"] = "synthetic"
-    human_learning: Literal["unmeasured"] = "unmeasured"
+    evidence: Open[Literal["synthetic"]] = "synthetic"
+    human_learning: Open[Literal["unmeasured"]] = "unmeasured"
     points: list[TrendPoint]
     """Oldest first."""
     drift: bool

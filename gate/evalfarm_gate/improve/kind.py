@@ -21,7 +21,7 @@ from evalfarm_gate.improve.advice import AdviceReport, read_advice
 from evalfarm_gate.improve.briefing import write_brief
 from evalfarm_gate.improve.search import kind as search
 from evalfarm_gate.project.context import Project
-from evalfarm_gate.project.packs import StoredPack
+from evalfarm_gate.project.packs import StoredPack, find_pack
 from evalfarm_gate.runs.kinds.base import MISSING_EVIDENCE, Course, Outcome, Outlined, RunKind
 from evalfarm_gate.runs.kinds.paired import gate
 from evalfarm_gate.runs.missing import missing_fields
@@ -102,9 +102,11 @@ class AutoImprove(RunKind):
 
     def notes(self, run: Run) -> Iterable[str]:
         if run.spec.no_promote and run.state.status == "accepted":
+            has_holdout = "holdout" in find_pack(run.project.store, run.spec.pack).splits
+            other_pack = "" if has_holdout else " --cases PACK, where PACK has a holdout too"
             yield (
                 "Only validation ran. To promote this candidate, on fresh draws of both splits: "
-                f"evalfarm promote --from {run.id} --cases {run.spec.pack}"
+                f"evalfarm promote --from {run.id}{other_pack}"
             )
         if run.spec.search:
             yield from search.notes(run, run.spec.search)

@@ -251,7 +251,7 @@ class _Planner:
 def _usual_kind(request: PlanRequest, pack: StoredPack) -> PlannedKind:
     if request.goal == "no-worse":
         return "compare"
-    if "train" in pack.splits and request.instructions is None and request.model is None:
+    if "train" in pack.splits and request.instructions is None and not (request.model or request.from_run):
         return "teaching-bench"
     return "promote" if "holdout" in pack.splits else "compare"
 

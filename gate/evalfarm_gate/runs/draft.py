@@ -17,8 +17,9 @@ from evalfarm_gate.project.context import Project
 from evalfarm_gate.project.packs import StoredPack, split_of
 from evalfarm_gate.project.revision_models import actor_for
 from evalfarm_gate.runs import no_worse
-from evalfarm_gate.runs.candidates import identity_of
+from evalfarm_gate.runs.candidates import identity_of, require_a_change
 from evalfarm_gate.runs.kinds import kind_of
+from evalfarm_gate.runs.state import Run, load_run
 
 _TAKEN_BY_ALL = {"kind", "pack", "key", "force", "max_calls", "max_cost", "run_labels", "reuse", "batch"}
 
@@ -39,9 +40,25 @@ class Draft:
         self.has_pointer = current is not None
         active = project.store.get(current.revision, Revision) if current else None
         self.incumbent, self.candidate = self.kind.revisions(request, active, self.settings)
+        if request.from_run and self.kind.gated:
+            self.candidate = self._candidate_of(load_run(project, request.from_run))
         self.generation = current if self.incumbent is active else None
         """The pointer, if the incumbent is the revision that it names."""
         self._first = self.kind.first_to_run(self.incumbent, self.candidate) or Revision(base="")
+
+    def _candidate_of(self, earlier: Run) -> Revision:
+        """That run's candidate, whole. Nothing else of the run is taken."""
+        request, digest = self.request, kind_of(earlier.spec).candidate(earlier)
+        if request.instructions is not None or request.model or request.drop_skills:
+            raise BadInput(
+                "--from takes the whole candidate. Leave out --candidate, --model and --drop-skills."
+            )
+        if digest is None:
+            raise BadInput(f"Run {earlier.id} has no candidate. `evalfarm runs show {earlier.id}` says why.")
+        candidate = self.project.store.get(digest, Revision)
+        if self.incumbent:
+            require_a_change(self.incumbent, candidate, request, self.settings)
+        return candidate
 
     @cached_property
     def named_settings(self) -> Settings:
@@ -95,6 +112,12 @@ class Draft:
         for split in splits:
             if copies := len(split_of(self.project.store, self.pack, split).merged):
                 yield f"{split}: {copies:,} of its families are copies of others, and are counted with them."
+        parent = self.candidate.parent if self.candidate and self.request.from_run else None
+        if parent and self.generation and parent != self.generation.revision:
+            yield (
+                f"The candidate of run {self.request.from_run} was not made from the active revision, "
+                "so it lacks whatever has been promoted since."
+            )
         model = self.incumbent.model if self.incumbent else None
         then = self.generation.basis.address if self.generation else None
         now = next((each.base_url for each in self.actors if model and each.provider == model.provider), then)

@@ -14,12 +14,12 @@ from evalfarm_gate.runs.state import Run
 
 class Compare(RunKind):
     shares_results = True
-    takes = frozenset({"instructions", "model", "drop_skills", "goal", "where", "repeats"})
+    takes = frozenset({"instructions", "model", "drop_skills", "from_run", "goal", "where", "repeats"})
     gated = True
 
     def check(self, request: RunRequest) -> None:
-        if request.instructions is None and request.model is None:
-            raise BadInput(f"{request.kind} needs the candidate's instructions, its model, or both.")
+        if request.instructions is None and request.model is None and request.from_run is None:
+            raise BadInput(f"{request.kind} needs the candidate's instructions, its model, or from_run.")
 
     def outline(self, request: RunRequest, settings: Settings) -> list[Outlined]:
         return [Outlined("validation")]
