@@ -2,12 +2,15 @@
 
 import pytest
 
+from evalfarm_core.model.cases import Case
 from evalfarm_gate.policy import RULES_VERSION
 from evalfarm_gate.project import ledger, pointer
+from evalfarm_gate.project.packs import store_pack
 from evalfarm_gate.runs.state import Verdict, load_run
 from evalfarm_gate.scoring.reports import SplitReport
 from evalfarm_gate.verification import verify
-from tests.support.packs import SAME
+from evalfarm_packs.pack import pack_of
+from tests.support.packs import SAME, make_cases
 
 
 def problems(workspace):
@@ -68,7 +71,15 @@ def test_a_report_rewritten_to_pass_does_not_follow_from_the_judgments(workspace
 
 def test_a_pointer_moved_on_a_verdict_that_never_met_a_holdout_is_found(workspace, project):
     run = load_run(project, workspace.experiment("compare")["id"])
-    pointer.promote(project, 0, run.spec.candidate, run=run.id, verdict=run.state.verdict, by="someone")
+    pointer.promote(
+        project,
+        0,
+        run.spec.candidate,
+        run=run.id,
+        verdict=run.state.verdict,
+        by="someone",
+        basis=pointer.Basis(validation_only=True),
+    )
 
     assert problems(workspace) == ["generation 1: no accepted verdict stands behind it"]
 
@@ -90,7 +101,7 @@ def reads(project, monkeypatch):
     return keys
 
 
-def test_the_ledger_and_an_unused_holdout_are_read_once_however_many_runs_there_are(
+def test_the_ledger_and_an_unused_holdout_are_read_as_often_however_many_runs_there_are(
     workspace, project, reads
 ):
     for _ in range(3):
@@ -99,12 +110,13 @@ def test_the_ledger_and_an_unused_holdout_are_read_once_however_many_runs_there_
 
     assert verify(project).ok
 
-    # Once for its bytes, and once for what it says.
-    assert [sum(key.endswith(name) for key in reads) for name in ("/ledger", holdout)] == [2, 2]
+    # Once for its bytes, and once for what it says. The ledger's index is read apart.
+    assert [sum(key.endswith(name) for key in reads) for name in ("/ledger", holdout)] == [3, 2]
 
 
 def test_whether_a_holdout_is_sealed_takes_no_reading_of_what_came_before_its_run(project, reads):
-    digest = pointer.active(project.store).revision
+    pack = pack_of(map(Case.model_validate, make_cases("holdout", 1)))
+    digest = store_pack(project.store, pack).splits["holdout"]
     old = ledger.Entry(use="holdout", split=digest, pack=digest, run="old", by="me", at=project.farm.now())
     others = [old.model_copy(update={"run": str(number)}) for number in range(130)]
     for entry in (old, old.model_copy(update={"use": "unsealed"}), *others):

@@ -25,7 +25,7 @@ def actor_for(settings: Settings, revision: Revision) -> Model:
             "evalfarm.toml no longer has. Put that section back.",
             code="bad_settings",
         )
-    sections = (section for _, _, section in settings.sections())
+    sections = (*settings.models.values(), *filter(None, [settings.actor]))
     same = [each for each in sections if (each.provider, each.model_name) == (chosen.provider, chosen.model)]
     closest = max(
         same, key=lambda each: _kept_of(each) == chosen, default=RoleSettings(provider=chosen.provider)

@@ -169,7 +169,9 @@ def _rules(run: Run, split: Split, report: SplitReport) -> list[RuleDocument]:
             title="Same models throughout",
             passed=not changed,
             figure=served if changed else "unchanged",
-            threshold="one actor on each arm, one judge",
+            threshold="one actor on each arm, one judge"
+            if run.spec.candidate_actor
+            else "one actor, one judge",
         ),
         *(RuleDocument(**rule.model_dump()) for rule in (report.decision.rules if report.decision else ())),
         *ratios.rules(run.spec, report),
