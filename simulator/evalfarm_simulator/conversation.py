@@ -161,7 +161,7 @@ def read_messages(body: dict[str, Any]) -> Conversation:
         kinds: dict[str, list[Any]] = {"thinking": [], "tool_use": [], "tool_result": []}
         spoken: list[Any] = []
         for block in blocks:
-            kinds.get(block.get("type"), spoken).append(block)
+            kinds.get(block.get("type", "text"), spoken).append(block)
         for block in kinds["tool_result"]:
             read.result(block["tool_use_id"], block["content"])
         if spoken:

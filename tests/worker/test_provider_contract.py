@@ -76,7 +76,7 @@ def exchange(settings):
 def test_every_built_in_api_has_a_provider_and_is_under_this_contract():
     assert {name: provider_for(name).traits for name in PROVIDERS} == BUILT_IN
     assert set(PROVIDERS) - set(ANSWERS) == {"python", "simulator"}, (
-        "it shares all but `send` with http, and has its own tests"
+        "these differ from http and openai only in where they send, and have tests of their own"
     )
 
 

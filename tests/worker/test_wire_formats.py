@@ -245,6 +245,21 @@ def test_a_prefix_is_shared_only_if_another_call_will_send_it(instructions, fiel
     assert actor_prefix(order, 0, cases[0], cases, instructions) == len(shared)
 
 
+def test_a_throttled_first_call_leaves_the_cache_cold():
+    warmer, asked, sent = caching.Warmer(), exchange("anthropic", PLAIN, 8).call, []
+
+    async def send():
+        async with warmer.turn(asked):
+            sent.append(await asyncio.sleep(0))
+            raise NoResult("throttled", "rate_limited")
+
+    async def every():
+        return await asyncio.gather(send(), send(), send(), return_exceptions=True)
+
+    assert [each.outcome for each in asyncio.run(every())] == ["throttled", "returned", "returned"]
+    assert len(sent) == 1
+
+
 def test_calls_that_waited_long_for_the_cache_go_back_to_be_paced(monkeypatch):
     monkeypatch.setattr(caching, "_BRIEF_WAIT_SECONDS", -1)
     warmer, asked = caching.Warmer(), exchange("anthropic", PLAIN, 8).call

@@ -58,7 +58,7 @@ class Warmer:
 
     @asynccontextmanager
     async def turn(self, call: Call) -> AsyncIterator[None]:
-        """Holds the call until its prefix is cached. Raises `NoResult` if that took long."""
+        """Holds the call until its prefix is cached. Raises `NoResult` if it should be sent again later."""
         model, request = call.model, call.request
         key = model.base_url, model.name, hash((request.system[: call.shared_prefix], str(request.tools)))
         own, started = asyncio.Event(), time.monotonic()
@@ -68,9 +68,15 @@ class Warmer:
             with suppress(TimeoutError):
                 await asyncio.wait_for(first.wait(), deadline - started)
             # Calls that piled up would leave in one burst. The scheduler sends them again at its own pace.
-            if time.monotonic() - started > _BRIEF_WAIT_SECONDS:
+            if time.monotonic() - started > _BRIEF_WAIT_SECONDS or key not in self._first_calls:
                 raise NoResult("returned", "cache_warming")
         try:
             yield
+        except NoResult as failure:
+            # A throttled call cached nothing. After any other failure the rest go on, since one case
+            # that always fails must not hold them back.
+            if first is own and failure.outcome == "throttled":
+                self._first_calls.pop(key, None)
+            raise
         finally:
             own.set()

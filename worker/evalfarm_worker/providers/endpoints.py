@@ -14,6 +14,7 @@ from evalfarm_worker.outcomes import NoResult
 from evalfarm_worker.redaction import Scrubber
 
 _DEFAULT_TIMEOUT: float = RoleSettings.model_fields["timeout"].default
+_SHORTEST_SECRET = 7
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,9 +41,10 @@ class Endpoint:
 
     @property
     def scrubber(self) -> Scrubber:
-        # Of a value such as "Bearer abc", an error may quote the second word alone.
-        values = self.headers.values()
-        return _scrubber(self.key, *values, *(value.rpartition(" ")[2] for value in values))
+        # Of a value such as "Bearer abc", an error may quote the second word alone. A short word, as in a
+        # header that names a team, is no secret, and redacting it would garble the text.
+        words = (word for value in self.headers.values() for word in value.split())
+        return _scrubber(self.key, *(word for word in words if len(word) >= _SHORTEST_SECRET))
 
 
 _scrubber = lru_cache(maxsize=64)(Scrubber)

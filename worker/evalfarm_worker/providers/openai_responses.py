@@ -56,7 +56,7 @@ class Responses(HttpProvider):
         marks = takes_marks(call, settings)
         if system and marks:
             # `instructions` cannot carry a mark. Short instructions go the same way, so both arms are alike.
-            items.insert(0, {"role": "system", "content": system_blocks(system, call, "input_text", MARK)})
+            items.insert(0, _message("system", system_blocks(system, call, "input_text", MARK)))
         elif system:
             body["instructions"] = system
         if marks and is_long_enough(call):
@@ -111,10 +111,10 @@ def _items(line: Line, *, phases: bool) -> Iterator[dict[str, Any]]:
     if not line.tool_calls:
         content = [_part(part) for part in visible_parts(line)] if line.images else line.content
         phase = {"phase": "final_answer"} if phases and line.role == "assistant" else {}
-        yield {"role": line.role, "content": content, **phase}
+        yield _message(line.role, content) | phase
         return
     calls = iter(line.tool_calls)
-    said = [{"role": "assistant", "content": line.content}] if line.content.strip() else []
+    said = [_message("assistant", line.content)] if line.content.strip() else []
     rebuilt = [*said, *({"type": "function_call", "name": each.name} for each in line.tool_calls)]
     # Reasoning items go back whole, in their place among the calls.
     for item in json.loads(line.raw) if line.raw else rebuilt:
@@ -124,6 +124,11 @@ def _items(line: Line, *, phases: bool) -> Iterator[dict[str, Any]]:
         yield item
     for call in line.tool_calls:
         yield {"type": "function_call_output", "call_id": call.id, "output": call.result}
+
+
+def _message(role: str, content: str | list[dict[str, Any]]) -> dict[str, Any]:
+    # OpenAI assumes the type, but llama.cpp refuses an assistant's message without it.
+    return {"type": "message", "role": role, "content": content}
 
 
 def _part(part: str | Picture) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-_TAGS = r"(?:\w+:)?(?:think|thinking|thoughts?|reasoning|reflection|scratchpad|inner_monologue)"
+_TAGS = r"(?:\w+:)?(?:think|thinking|thoughts?|reasoning|scratchpad|inner_monologue)"
 _TAG_OPENS = re.compile(rf"\s*<({_TAGS})(?:\s[^<>]{{0,200}})?>", re.IGNORECASE)
 # The special tokens of chat templates, where a server does not parse them.
 _MARKERS = {
