@@ -170,6 +170,8 @@ def test_a_sweep_crosses_revisions_and_models_and_plots_score_against_cost(works
         line.split() for line in workspace.run("runs", "show", run["id"]).out.splitlines() if " |" in line
     ]
     assert (plot[0], plot[-1]) == (["1.000", "|", "1", "2"], ["0.750", "|", "3", "4"])
+    page = workspace.run("runs", "export", run["id"], "--format", "html").out
+    assert page.count("<circle") == 4
     assert workspace.json("revision", "diff", 0)["diff"] == ""
     assert "not generation 0" in workspace.json("revision", "diff", "./0")["diff"]
     assert workspace.json("verify")["ok"]

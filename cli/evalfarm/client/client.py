@@ -82,7 +82,7 @@ class Client:
 
     def submit(
         self,
-        kind: Literal["teaching-bench", "compare", "promote", "auto-improve"],
+        kind: Literal["teaching-bench", "compare", "promote", "auto-improve", "sweep"],
         cases: str | os.PathLike[str],
         *,
         instructions: str | None = None,
@@ -93,6 +93,8 @@ class Client:
         rounds: int = 1,
         proposals: int = 1,
         no_promote: bool = False,
+        variants: Sequence[Mapping[str, Any]] = (),
+        revisions: Mapping[str, str | None] | None = None,
         where: Mapping[str, Any] | Sequence[str] = (),
         repeats: int | None = None,
         force: bool = False,
@@ -109,6 +111,8 @@ class Client:
         `cases` is a pack's path or registered name, and `instructions` the candidate's text. Submitting
         the same again with the same `key` returns the first run.
         `model` names one of the farm's [models.NAME] sections.
+        A sweep crosses `variants`, each with any of `model`, `temperature` and `max_tokens`, with
+        `revisions`: labels and their instructions, or names such as "active" and None.
         `encoding` is that of a pack whose file is not Unicode.
         """
         return runs.submit(
@@ -123,6 +127,8 @@ class Client:
             rounds=rounds,
             proposals=proposals,
             no_promote=no_promote,
+            variants=[dict(each) for each in variants],
+            revisions=[{"name": name, "instructions": text} for name, text in (revisions or {}).items()],
             where=as_conditions(where),
             repeats=repeats,
             force=force,

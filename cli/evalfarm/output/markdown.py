@@ -53,6 +53,8 @@ def _split(split: SplitDocument) -> Iterator[str]:
     yield f"{phrases.scope(split)}. {phrases.gain(split) or score}".strip()
     rules = [(_MARKS[rule.passed], rule.title, rule.figure, rule.threshold) for rule in split.rules]
     yield _table(("", "Rule", "Found", "Needs"), rules)
+    if len(split.arms) > 1:
+        yield _table(phrases.ARM_COLUMNS, phrases.arm_rows(split))
     worst = [
         (each.family, f"{each.incumbent_score:.2f}", f"{each.candidate_score:.2f}", f"{each.delta:+.2f}")
         for each in split.worst_families[:5]
