@@ -20,7 +20,7 @@ from evalfarm_gate.runs import index
 from evalfarm_gate.runs.repair import is_repairable
 from evalfarm_gate.runs.state import Run, Tombstone, Verdict, find_run, load_run
 from evalfarm_gate.runs.summary import RunSummary
-from evalfarm_gate.scoring.reports import DrawPage
+from evalfarm_gate.scoring.reports import DrawPage, SplitReport
 from evalfarm_gate.trend.figures import keep_figures
 from evalfarm_storage.prefetch import prefetched
 from evalfarm_storage.submissions import orders_with_open_batches
@@ -110,21 +110,31 @@ def _pages(run: Run) -> Iterator[tuple[Digest, int]]:
 
     Only a page that names a segment is certainly this run's alone, because each segment has a nonce.
     """
-    store, state = run.project.store, run.state
-    for manifest in {
-        each for stage in state.stages for each in (*stage.earlier_manifests, stage.manifest) if each
-    }:
-        for digest in store.get(manifest, Manifest).pages:
-            data = store.find_bytes(digest)
-            if data and any(attempt.place for attempt in ManifestPage.model_validate_json(data).attempts):
-                yield digest, len(data)
-    earlier = (
-        report for verdict in state.repaired_verdicts for report in store.get(verdict, Verdict).reports
-    )
-    for report in {*earlier, *(stage.report for stage in state.stages if stage.report)}:
-        # Reports are of several formats, and only a split's has draws.
-        for entry in json.loads(store.get_bytes(report)).get("draws", ()):
-            data = store.find_bytes(entry["page"])
-            draws = DrawPage.model_validate_json(data).draws if data else ()
-            if data and any(side.judgment for draw in draws for side in draw.arms):
-                yield entry["page"], len(data)
+    store = run.project.store
+    for digest in _attempt_pages(run):
+        data = store.find_bytes(digest)
+        if data and any(attempt.place for attempt in ManifestPage.model_validate_json(data).attempts):
+            yield digest, len(data)
+    # A search's rounds are replayed from its draws, both to show them and to verify them.
+    for digest in () if run.spec.search else _draw_pages(run):
+        data = store.find_bytes(digest)
+        draws = DrawPage.model_validate_json(data).draws if data else ()
+        if data and any(side.judgment for draw in draws for side in draw.arms):
+            yield digest, len(data)
+
+
+def _attempt_pages(run: Run) -> Iterator[Digest]:
+    for stage in run.state.stages:
+        for manifest in filter(None, (*stage.earlier_manifests, stage.manifest)):
+            yield from run.project.store.get(manifest, Manifest).pages
+
+
+def _draw_pages(run: Run) -> Iterator[Digest]:
+    store = run.project.store
+    reports = {stage.report for stage in run.state.stages if stage.report}
+    for verdict in run.state.repaired_verdicts:
+        reports.update(store.get(verdict, Verdict).reports)
+    for data in map(store.get_bytes, reports):
+        if json.loads(data)["format"].startswith("split-report/"):
+            report = SplitReport.model_validate_json(data)
+            yield from (each.page for each in (*report.draws, *report.confirmation_draws))

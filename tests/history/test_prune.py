@@ -171,3 +171,11 @@ def test_a_released_store_is_pruned_and_every_link_on_its_pages_still_answers(ar
         assert page.status_code == 200 or (page.status_code == 409 and "pruned" in page.text), link
         found = re.findall(r'href="(/projects/[^"#?]*)', page.text) if "/episodes" not in link else []
         links += sorted(set(found) - set(links))
+
+
+def test_a_pruned_search_still_shows_its_rounds_and_verifies(workspace):
+    workspace.init()
+    run = workspace.json("auto-improve", "--cases", workspace.pack(), "--rounds", 2, "--no-promote")
+    assert [each["id"] for each in workspace.json("prune", "--older-than", 0)["runs"]] == [run["id"]]
+    assert workspace.finish(workspace.spawn("runs", "show", run["id"], "--json"))["search"] == run["search"]
+    assert workspace.finish(workspace.spawn("verify", "--json"))["pruned"] == 1

@@ -15,7 +15,8 @@ from evalfarm_gate.scoring.families import Families
 
 def verdict_of(run: Run, document: RunDocument) -> dict[str, Any]:
     store, old, new = run.project.store, document.incumbent, document.candidate
-    opened = {name: sealing.episodes_of(run, name) for name, it in document.splits.items() if not it.sealed}
+    readable = [name for name, split in document.splits.items() if not (split.sealed or document.pruned_at)]
+    opened = {name: sealing.episodes_of(run, name) for name in readable}
     return {
         "run": document,
         "models": {role: model.name for role, model in run.spec.models.items()},

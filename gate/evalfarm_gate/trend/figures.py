@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import threading
 from collections import Counter, defaultdict
 from contextlib import suppress
 from statistics import fmean
 from typing import Literal
 
+from cachetools import LRUCache, cached
+
 from evalfarm_core.errors import EvalfarmError
-from evalfarm_core.records import Record, Stored
+from evalfarm_core.model.orders import CaseChunk
+from evalfarm_core.records import Digest, Record, Stored
 from evalfarm_gate.runs import sealing
 from evalfarm_gate.runs.state import Run
+from evalfarm_storage.store import Store
 
 _DESCRIPTION_CHARACTERS = 200
 
@@ -52,22 +57,28 @@ def derive_figures(run: Run) -> Figures:
     episodes, scores = sealing.episodes_of(run, "train"), defaultdict[str, list[float]](list)
     judged, failures = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
     for draw in episodes.draws():
-        rubric, failed = episodes.case(draw).rubric, draw.arms[0].failed
-        scores[draw.family].append(
-            fmean([row.id not in failed for row in rubric], [row.weight for row in rubric])
-        )
-        for row in rubric:
-            name = row.id, row.description[:_DESCRIPTION_CHARACTERS]
-            judged[name] += 1
-            failures[name] += row.id in failed
+        rubric = _rubrics(run.project.store, episodes.order.parts[draw.part].source)[draw.item]
+        failed = [name for name in rubric if name[0] in draw.arms[0].failed]
+        scores[draw.family].append(1 - sum(rubric[name] for name in failed) / sum(rubric.values()))
+        judged.update(rubric.keys())
+        failures.update(failed)
     return Figures(
         families={family: fmean(each) for family, each in scores.items()},
         criteria=tuple(
             CriterionFigure(id=name[0], description=name[1], met=1 - count / judged[name])
             for name, count in failures.items()
-            if count
         ),
     )
+
+
+# Benches of one pack share their cases, and reading those is most of the work.
+@cached(LRUCache(64), key=lambda _, chunk: chunk, lock=threading.Lock())
+def _rubrics(store: Store, chunk: Digest) -> list[dict[tuple[str, str], float]]:
+    """For each case, the weight of each criterion by its id and description."""
+    return [
+        {(row.id, row.description[:_DESCRIPTION_CHARACTERS]): row.weight for row in case.rubric}
+        for case in store.get(chunk, CaseChunk).cases
+    ]
 
 
 def _ref(run: Run) -> str:
