@@ -69,7 +69,7 @@ def _grid(
 ) -> list[dict[str, Any]]:
     from evalfarm_core.api.requests import MAX_VARIANTS
 
-    given = dict.fromkeys(word.strip() for text in model for word in text.split(","))
+    given = dict.fromkeys(word.strip() for text in model for word in text.split(",") if word.strip())
     models: list[str | None] = [*given] or [None]
     if grouped := next((text for text in max_tokens if re.search(r",0[0-9]", text)), None):
         raise BadInput(f'--max-tokens "{grouped[:60]}": a comma parts two values, so write 1,024 as 1024.')

@@ -21,7 +21,7 @@ def render_plan(plan: PlanDocument, terminal: Terminal) -> None:
         ("Cost", _cost(plan)),
         ("Duration", _duration(plan)),
         ("Caps", _caps(plan)),
-        ("Holdout", "available; running it consumes it" if plan.holdout_available else ""),
+        ("Holdout", "available; what runs of it is consumed" if plan.holdout_available else ""),
     ):
         if text:
             terminal.line((title.ljust(10), "dim"), text)

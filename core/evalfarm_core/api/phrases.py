@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from evalfarm_core.api.reasons import finding_in_words, reasons_in_words, why_invalid
-from evalfarm_core.api.runs import Incomplete, MissingEpisode, RunDocument, SplitDocument, Usage
+from evalfarm_core.api.runs import ArmReport, Incomplete, MissingEpisode, RunDocument, SplitDocument, Usage
 from evalfarm_core.records import short
 
 _FLAGS = {
@@ -104,6 +105,8 @@ def remarks(split: SplitDocument) -> Iterator[str]:
         wear = " The more it sees, the more a pass here owes to luck." if split.candidates_seen >= 5 else ""
         seen = count(split.candidates_seen, "candidate")
         yield f"This validation split had seen {seen} before this run.{wear}"
+    if len(split.arms) == 1:
+        yield from _only_arm(split.arms[0])
     for arm in split.arms:
         for flag, episodes in arm.flags.items():
             if flag in _FLAGS:  # The others have a warning of their own.
@@ -121,6 +124,16 @@ def remarks(split: SplitDocument) -> Iterator[str]:
         ]
         if mixed := dict.fromkeys(name for names in roles if len(names) > 1 for name in names):
             yield f"More than one model served a role: {', '.join(mixed)}."
+
+
+def _only_arm(arm: ArmReport) -> Iterator[str]:
+    """Several arms have a table instead."""
+    if arm.latency_median is not None and arm.latency_p95 is not None:
+        cost = "" if arm.cost is None else f", cost {money(arm.cost)}"
+        yield (
+            f"The actor, {arm.model}: {arm.input_tokens:,} tokens in, {arm.output_tokens:,} out{cost}; "
+            f"median latency {latency(arm.latency_median)}, 95th percentile {latency(arm.latency_p95)}."
+        )
 
 
 ARM_COLUMNS = ("Arm", "Model", "Score", "Cost", "Tokens in", "Tokens out", "Median", "95th percentile")
@@ -199,7 +212,10 @@ def spending(usage: Usage) -> str:
 
 def money(amount: float) -> str:
     """In whatever currency the prices are."""
-    return f"{amount:,.2f}" if amount >= 1 or amount == 0 else f"{amount:.4f}"
+    if amount >= 1 or amount == 0:
+        return f"{amount:,.2f}"
+    # Two significant digits at least, or two cheap arms would look the same.
+    return f"{amount:.{max(4, 1 - math.floor(math.log10(abs(amount))))}f}"
 
 
 def duration(seconds: float) -> str:

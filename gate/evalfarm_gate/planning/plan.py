@@ -222,6 +222,10 @@ class _Planner:
                     f"Some {role} requests look larger than a whole minute's tokens_per_minute, and would be "
                     f"missing. Raise the limit, or lower max_tokens under {section}."
                 )
+        if "holdout" in self.used and (portion := self.settings.gate.holdout_families):
+            yield f"The run draws {portion:,} of the holdout's families, and the figures are for those."
+        if self.kind.activates(self.run) and "holdout" not in self.used:
+            yield 'It would promote on validation alone (promote_no_worse = "validation"), with one try.'
         yield from self.draft.warnings(self.profiles)
 
     def _assumptions(self) -> Iterator[str]:

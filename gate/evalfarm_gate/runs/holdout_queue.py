@@ -15,6 +15,8 @@ from evalfarm_gate.runs.state import Run, find_run, progress_of
 _LATEST_HOLDOUTS = 8
 # A run that shows no progress for this long has lost its process, as when an embedded farm is killed.
 _SILENT_SECONDS = 45
+# Nothing reports progress while the gate scores a stage, which takes minutes on the largest packs.
+_SCORING_SECONDS = 300
 _PAUSED_ON_PURPOSE = {"paused", "max_calls", "max_cost"}
 
 
@@ -49,4 +51,5 @@ def _is_at_work(run: Run, since: float) -> bool:
         return False
     progress = progress_of(run)
     last_update = max(since, run.state.changed, progress.updated if progress else 0)
-    return run.project.farm.clock() - last_update < _SILENT_SECONDS
+    patience = _SCORING_SECONDS if progress and progress.manifest else _SILENT_SECONDS
+    return run.project.farm.clock() - last_update < patience

@@ -23,7 +23,7 @@ def require_measurable(request: RunRequest, actors: Sequence[Model], settings: S
     flags = [name for name, given in (("batch", request.batch), ("reuse", request.reuse)) if given]
     if rules and flags:
         raise BadInput(
-            f"[gate] sets {' and '.join(rules)}, which is measured on live calls by both arms. "
+            f"[gate] sets {' and '.join(rules)}, and so needs fresh, live calls on both arms. "
             f"Leave out --{flags[0]}."
         )
     for actor in actors:
