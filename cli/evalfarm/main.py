@@ -8,6 +8,7 @@ import io
 import os
 import sys
 import traceback
+from keyword import iskeyword
 from typing import Any, NoReturn
 
 import click
@@ -21,6 +22,7 @@ from evalfarm_core.errors import BadInput, EvalfarmError, did_you_mean
 COMMANDS = {
     "Start": {
         "demo": ("demo", "Run a whole experiment on a simulated provider."),
+        "try": ("trying", "Score a prompt on a sheet of questions."),
         "init": ("init", "Write starter settings, instructions and a pack."),
         "doctor": ("doctor", "Try the settings, store, broker and providers."),
         "pack": ("pack", "Check, convert, import, split and register case packs."),
@@ -71,7 +73,7 @@ class _LazyGroup(click.Group):
         if cmd_name not in _MODULES:
             ctx.fail(f'There is no command "{cmd_name}".{did_you_mean(cmd_name, _MODULES)}')
         module = importlib.import_module(f"evalfarm.commands.{_MODULES[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
+        command: click.Command = getattr(module, cmd_name.replace("-", "_") + "_" * iskeyword(cmd_name))
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

@@ -55,6 +55,8 @@ WITHIN_A_PROJECT = {
     "GET /runs/{run}/splits/{split}/episodes": READ,
     "GET /runs/{run}/splits/{split}/families": READ,
     "GET /runs/{run}/splits/{split}/images/{image}": READ,
+    "GET /runs/{run}/splits/{split}/worst": READ,
+    "POST /sheets": RUN,
     "POST /runs/{run}/unseal": ADMIN,
     "POST /sessions": APP,
     "GET /sessions/{session}": ANY,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Literal, Self
@@ -13,6 +13,7 @@ from evalfarm.client import labelling, maintenance, runs
 from evalfarm.client.active import ActiveRevision, RevisionCache, fetch_active
 from evalfarm.client.episodes import episodes
 from evalfarm.client.http import Connection, segment
+from evalfarm.client.sheets import Rubric, source_of
 from evalfarm_core.api.labelling import CorrectionDocument, SampleDocument
 from evalfarm_core.api.learners import CheckDocument, SessionDocument
 from evalfarm_core.api.maintenance import ErasedDocument, PruneDocument
@@ -82,11 +83,14 @@ class Client:
 
     def submit(
         self,
-        kind: Literal["teaching-bench", "compare", "promote", "auto-improve", "sweep"],
-        cases: str | os.PathLike[str],
+        kind: Literal["teaching-bench", "compare", "promote", "auto-improve", "sweep", "try"],
+        cases: str | os.PathLike[str] | Iterable[Mapping[str, Any]],
         *,
         instructions: str | None = None,
         model: str | None = None,
+        candidate: str | None = None,
+        rubric: Rubric | None = None,
+        columns: Mapping[str, str] | None = None,
         drop_skills: bool = False,
         from_run: str | None = None,
         goal: Goal = "better",
@@ -114,13 +118,16 @@ class Client:
         A sweep crosses `variants`, each with any of `model`, `temperature` and `max_tokens`, with
         `revisions`: labels and their instructions, or names such as "active" and None.
         `encoding` is that of a pack whose file is not Unicode.
+
+        For "try", `cases` is a sheet's path or its rows, and `candidate` a second text to compare.
         """
         return runs.submit(
             self._gate,
             kind,
-            cases,
+            source_of(kind, cases, rubric, columns, (instructions, candidate)),
             instructions=instructions,
             model=model,
+            candidate=candidate,
             drop_skills=drop_skills,
             from_run=from_run,
             goal=goal,

@@ -20,6 +20,8 @@ from evalfarm_packs.pack import Pack
 from evalfarm_packs.read import read_pack
 
 Cases = str | os.PathLike[str]
+Source = Cases | Callable[[Connection], str]
+"""A pack, or a function that uploads one and returns its digest."""
 
 RESTART_SECONDS = 300.0
 """How long a client that is waiting for a run rides out a gate or store that is away."""
@@ -51,7 +53,7 @@ def pack_name(gate: Connection, cases: Cases) -> str:
 def submit(
     gate: Connection,
     kind: str,
-    cases: Cases,
+    cases: Source,
     *,
     key: str | None = None,
     encoding: str | None = None,
@@ -59,7 +61,7 @@ def submit(
 ) -> RunDocument:
     """Every submission has a key, so one whose answer is lost can be sent again without a second run."""
     with reading_files(encoding):
-        pack = pack_name(gate, cases)
+        pack = cases(gate) if callable(cases) else pack_name(gate, cases)
     request = {"kind": kind, "pack": pack, "key": key or secrets.token_hex(16), **without_defaults(fields)}
     return RunDocument.received(gate.send("POST", "runs", request, timeout=SLOW))
 

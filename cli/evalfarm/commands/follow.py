@@ -31,7 +31,7 @@ def experiment(
     kind: str,
     fields: Callable[[], dict[str, Any]],
     *,
-    cases: str | None,
+    cases: submitting.Source | None,
     detach: bool,
     junit: Path | None,
     markdown: Path | None,

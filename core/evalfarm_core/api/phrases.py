@@ -240,6 +240,9 @@ def _finding(run: RunDocument) -> str:
     if "train" not in run.splits:
         return "It has ended."
     arms = run.splits["train"].arms
+    if run.kind == "try":
+        split = run.splits["train"]
+        return gain(split) or f"Score {split.score:.3f} over {count(split.expected, 'reply')}."
     best = max(arms, key=lambda arm: arm.score or 0)
     if len(arms) == 1:
         return f"Score {best.score:.3f} on the training cases."

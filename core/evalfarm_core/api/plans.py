@@ -14,7 +14,7 @@ from evalfarm_core.model.goals import Goal
 from evalfarm_core.model.roles import Role
 from evalfarm_core.settings.schema import Policy
 
-PlannedKind = Literal["teaching-bench", "compare", "promote", "auto-improve"]
+PlannedKind = Literal["teaching-bench", "compare", "promote", "auto-improve", "try"]
 
 
 class PlanRequest(CapsRequest):
@@ -23,6 +23,7 @@ class PlanRequest(CapsRequest):
     pack: Annotated[str, StringConstraints(min_length=1, max_length=200)]
     instructions: Instructions | None = None
     model: ModelChoice | None = None
+    candidate: Instructions | None = None
     drop_skills: StrictBool = False
     goal: Goal = "better"
     from_run: RunId | None = None

@@ -74,6 +74,8 @@ class RunRequest(CapsRequest):
     """Base instructions in place of the incumbent's. `compare` and `promote` need them, or `model`."""
     model: ModelChoice | None = None
     """The name of one of the farm's [models.NAME] sections, in place of the incumbent's model."""
+    candidate: Instructions | None = None
+    """For `try`: a second text, to compare with `instructions`."""
     drop_skills: StrictBool = False
     goal: Goal = "better"
     """What `compare` or `promote` must show. The margin of `no-worse` is the farm's."""

@@ -15,7 +15,7 @@ from evalfarm_core.model.results import Flag
 from evalfarm_core.model.roles import ExecutionKind, Role
 from evalfarm_core.settings.schema import Policy
 
-Kind = Literal["teaching-bench", "compare", "promote", "auto-improve", "sweep", "calibrate"]
+Kind = Literal["teaching-bench", "compare", "promote", "auto-improve", "sweep", "calibrate", "try"]
 Status = Literal["running", "paused", "cancelled", "refused", "completed", "accepted", "rejected", "invalid"]
 StageName = Literal[
     "train",

@@ -24,6 +24,7 @@ from evalfarm_gate.api import (
     runs,
     sessions,
     tokens,
+    trying,
 )
 from evalfarm_gate.api.failures import RESPONSES, handle_failures
 from evalfarm_gate.api.first_client import FirstClientMiddleware
@@ -44,6 +45,7 @@ _ROUTERS = (
     images.router,
     episodes.router,
     labelling.router,
+    trying.router,
     planning.router,
     knowledge.router,
     sessions.router,

@@ -7,7 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from evalfarm_core.errors import Damaged
 from evalfarm_core.model.results import Flag
-from evalfarm_gate.policy import Evidence, GatePolicy, Look, Pair, advance, split_score
+from evalfarm_gate.policy import Decision, Evidence, GatePolicy, Look, Pair, advance, split_score
+from evalfarm_gate.policy.decision import decision_on
+from evalfarm_gate.policy.goals import MeanTest
+from evalfarm_gate.policy.rules import MIN_FAMILIES
 from evalfarm_gate.project.packs import StoredSplit
 from evalfarm_gate.scoring import cautions
 from evalfarm_gate.scoring.arm_usage import usage_fields
@@ -32,6 +35,23 @@ def score_training(store: Store, split: StoredSplit, results: OrderResults, keep
     reasons = ("missing_evidence",) if gaps.gaps().count else ()
     report = _report(split, [(Look(), marking)], gaps.gaps(), reasons)
     return report if report.invalid else report.model_copy(update={"weakest": _weakest(marking)})
+
+
+def compare_on_training(
+    store: Store, split: StoredSplit, results: OrderResults, keep: Keep, repeats: int, margin: float
+) -> SplitReport:
+    """Two arms, with the figures and the finding of a paired split. No rule applies, so none fails."""
+    gaps = GapCount()
+    marking = Marking(store, results, split, gaps, keep)
+    reasons = ("missing_evidence",) if gaps.gaps().count else ()
+    report = _report(split, [(Look(), marking)], gaps.gaps(), reasons)
+    if reasons:
+        return report
+    evidence = _evidence(marking)
+    mean = MeanTest(evidence.tally(lambda _, pairs: pairs / repeats), "better", margin)
+    few = f"With fewer than {MIN_FAMILIES} different questions, no candidate is found better or no worse."
+    decision = decision_on(evidence, mean, [], [few if split.families < MIN_FAMILIES else None], advise=False)
+    return _decided(report, decision, list(marking.draws), keep)
 
 
 def decide_split(
@@ -64,6 +84,10 @@ def decide_split(
     scored = list(_draws(marking for look, marking in marked if look.scored))
     if cautions.default_cap_may_decide(scored, decision, policy.terms):
         return _report(split, marked, gaps.gaps(), ("default_cap",))
+    return _decided(report, decision, scored, keep)
+
+
+def _decided(report: SplitReport, decision: Decision, scored: list[MarkedDraw], keep: Keep) -> SplitReport:
     length = cautions.length_of(scored)
     return report.model_copy(
         update={

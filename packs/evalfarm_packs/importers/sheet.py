@@ -131,11 +131,15 @@ class _Reader:
         unused = [name for name in self._names if name.partition(".")[0] not in used]
         return Sheet(builder.finish(), self._splits, self._columns, unused, self._skipped)
 
+    @property
+    def _question_columns(self) -> list[str] | None:
+        return self._columns.get("input") or self._columns.get("messages")
+
     def _require_columns(self) -> None:
         """Only now, since an object in JSON may leave out a field that others have."""
         if not self._names:
             self._problems.stop(self._name, "has no rows. Put a question in each row below the header.")
-        if not self._questions and (empty := self._columns.get("input") or self._columns.get("messages")):
+        if not self._questions and (empty := self._question_columns):
             raise BadInput(f"{self._name}: the column {listed(empty)} is empty. Put a question in each row.")
         if not self._questions:
             raise BadInput(f"{self._name}: {_no_question(list(self._names), self._options.columns)}")
@@ -165,7 +169,7 @@ class _Reader:
     def _fields(self, row: Row) -> tuple[dict[str, Any], list[Any]]:
         """The row's values by field, and apart from them its criteria. Other columns become metadata."""
         matched = self._match(row.header or tuple(row.values))
-        fields, criteria = {}, []
+        fields, criteria = dict[str, Any](), list[Any]()
         for column, names in matched.items():
             for name in names:
                 value = _lookup(row.values, name)
@@ -173,9 +177,12 @@ class _Reader:
                     column, []
                 ):
                     self._columns[column].append(name)
-                if value not in (None, ""):
-                    criteria += [value] if column == "rubric" else []
-                    fields |= {} if column == "rubric" else {column: value}
+                if value in (None, ""):
+                    continue
+                if column == "rubric":
+                    criteria.append(value)
+                else:
+                    fields[column] = value
         used = {name for names in matched.values() for name in names}
         return fields | {
             f"metadata.{name}": value for name, value in row.values.items() if name not in used
@@ -195,11 +202,9 @@ class _Reader:
             fields, criteria = self._fields(row)
             question = fields.get("input") or fields.get("messages")
             # A row that adds a criterion to the case above may repeat its question or leave it blank.
-            continues = (
-                (criteria or _OF_A_CRITERION & fields.keys())
-                and (above or question)
-                and question in (None, above)
-            )
+            has_a_case = above or ("id" in fields and self._question_columns)
+            adds = criteria or _OF_A_CRITERION & fields.keys()
+            continues = has_a_case and adds and question in (None, above)
             above = question or above
             if not continues and not self._named(fields):
                 self._skipped.append(row.place)

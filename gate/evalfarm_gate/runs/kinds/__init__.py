@@ -12,6 +12,7 @@ from evalfarm_gate.runs.state import Spec
 # Named, not imported, so that a kind can live in a package that builds on this one.
 _KINDS = {
     "teaching-bench": "evalfarm_gate.runs.kinds.teaching_bench:TeachingBench",
+    "try": "evalfarm_gate.runs.kinds.trying:Try",
     "sweep": "evalfarm_gate.runs.kinds.sweep:Sweep",
     "compare": "evalfarm_gate.runs.kinds.compare:Compare",
     "promote": "evalfarm_gate.runs.kinds.promote:Promote",
