@@ -129,6 +129,8 @@ def test_a_column_fills_the_variable_of_its_name(file):
         file("q.csv", "Question,Answer,First name\na,b,Ada\n"), instructions="Greet {{ first_name }}."
     )
     assert one["vars"] == {"first_name": "Ada"}
+    (one,), _ = tried(file("q.csv", "Question,Answer\na,b\n"), **{"vars.q": "Question"})
+    assert (one["vars"], one["messages"]) == ({"q": "a"}, said("a"))
 
 
 @pytest.mark.parametrize("kind", ["jsonl", "csv"])

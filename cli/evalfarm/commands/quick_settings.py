@@ -59,6 +59,8 @@ def use_provider(provider: str, model: str | None, judge: str | None, key_variab
         "providers.main": _provider(provider, key_variable),
         "actor": {"provider": "main", "model": model},
         "judge": {"provider": "main", "model": judge or model},
+        # Unset, the judge would be told that it grades a tutor.
+        "run": {"subject": existing().run.subject if existing.exists else "assistant"},
     }
     lines = ["# `evalfarm try --provider` rewrites this file. To keep it, rename it to evalfarm.toml."]
     for title, values in sections.items():

@@ -74,7 +74,8 @@ def match_columns(names: Sequence[str], chosen: Chosen, variables: Collection[st
         field: [name if name in names else by_key.get(name_key(name), name) for name in wanted]
         for field, wanted in chosen.items()
     }
-    taken = {name for found in matched.values() for name in found}
+    # A column may fill a variable and also be the question, or anything else.
+    taken = {name for field, found in matched.items() if not field.startswith("vars.") for name in found}
     is_pack = any(column_of(name)[0] in _MARKS_OF_A_PACK for name in names)
     found: dict[str, list[str]] = {}
     for name in names:

@@ -111,6 +111,7 @@ class _Reader:
         self._names: dict[str, None] = {}
         self._skipped: list[str] = []
         self._splits: dict[str, Split] = {}
+        self._families: dict[str, str] = {}
         self._questions = 0
 
     def read(self, rows: Iterator[Row]) -> Sheet:
@@ -252,12 +253,20 @@ class _Reader:
         values |= {"family": values.get("family", "unnamed"), "split": "train"}
         case = case_of(row, self._problems, self._images)
         if case and not named:
-            case = case.model_copy(update={"family": _family_of(case)})
+            case = case.model_copy(update={"family": self._family_of(case)})
         if case and split and self._splits.setdefault(case.family, split) != split:
             raise Unusable(
                 f"split: the same task or family is in {self._splits[case.family]} above. Choose one."
             )
         return case
+
+    def _family_of(self, case: Case) -> str:
+        """Its first id and a hash, since a holdout may not repeat a family's name and sheets share ids."""
+        task = repr(
+            [(each.role, each.content, [image.digest for image in each.images]) for each in case.messages]
+        )
+        content = short(digest_of(unicodedata.normalize("NFC", task).encode()))
+        return self._families.setdefault(content, f"{case.id[:64]}-{content[:8]}")
 
 
 def _lookup(values: Mapping[str, Any], name: str) -> Any:
@@ -266,11 +275,3 @@ def _lookup(values: Mapping[str, Any], name: str) -> Any:
         return values[name]
     outer, _, inner = name.partition(".")
     return _lookup(values[outer], inner) if isinstance(values.get(outer), dict) else None
-
-
-def _family_of(case: Case) -> str:
-    """Named by content, since a holdout may not repeat a family's name and every sheet has a row 1."""
-    task = repr(
-        [(each.role, each.content, [image.digest for image in each.images]) for each in case.messages]
-    )
-    return "task-" + short(digest_of(unicodedata.normalize("NFC", task).encode()))
