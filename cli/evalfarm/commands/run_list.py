@@ -9,18 +9,26 @@ import click
 
 from evalfarm.commands.options import label_option
 from evalfarm.embedded.reach import chosen, farm_options, reach, settings_file
-from evalfarm.output.result import Output
+from evalfarm.output.result import Output, wants_json
 
 if TYPE_CHECKING:
     from evalfarm.output.terminal import Piece
     from evalfarm_core.api.runs import RunDocument
 
 
+_ON_A_TERMINAL = 100
+
+
 @click.command("list")
 @label_option("Only runs with this label. Repeat it to require several.")
 @click.option("--status", "statuses", multiple=True, metavar="STATUS", help="Only these, such as paused.")
 @click.option("--kind", "kinds", multiple=True, metavar="KIND", help="Only these, such as promote.")
-@click.option("--limit", type=click.IntRange(1), metavar="N", help="Only the newest N. [default: all]")
+@click.option(
+    "--limit",
+    type=click.IntRange(1),
+    metavar="N",
+    help=f"Only the newest N. [default: {_ON_A_TERMINAL} on a terminal; otherwise all]",
+)
 @farm_options
 def list_runs(
     run_labels: dict[str, str], statuses: tuple[str, ...], kinds: tuple[str, ...], limit: int | None
@@ -29,6 +37,8 @@ def list_runs(
     from evalfarm.output.run import status_of
     from evalfarm.output.terminal import Terminal
 
+    shortened = limit is None and sys.stdout.isatty() and not wants_json()
+    limit = _ON_A_TERMINAL if shortened else limit
     if chosen("url"):
         from evalfarm.client import maintenance
 
@@ -63,6 +73,8 @@ def list_runs(
         ]
         columns = len(header) if any(run.labels for run in found) else -1
         terminal.table(header[:columns], (row[:columns] for row in rows))
+        if shortened and len(found) == limit:
+            terminal.line((f"These are the newest {limit}. A filter or --limit shows others.", "dim"))
 
     return Output(found, render)
 
