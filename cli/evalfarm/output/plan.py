@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from evalfarm.output.terminal import Piece, Terminal
 from evalfarm_core.api import phrases
 from evalfarm_core.api.plans import Amounts, PlanDocument
@@ -19,6 +21,7 @@ def render_plan(plan: PlanDocument, terminal: Terminal) -> None:
     terminal.line()
     for title, text in (
         ("Cost", _cost(plan)),
+        *zip(("Savings", "", ""), _savings(plan), strict=False),
         ("Duration", _duration(plan)),
         ("Caps", _caps(plan)),
         ("Holdout", "available; what runs of it is consumed" if plan.holdout_available else ""),
@@ -53,7 +56,23 @@ def _cost(plan: PlanDocument) -> str:
     return f"{_money(plan.cost)} ({roles}); the worst case, which a cap reserves call by call, {worst}"
 
 
+def _savings(plan: PlanDocument) -> Iterator[str]:
+    savings = plan.savings
+    if savings.reuse and savings.reuse.calls:
+        cost = f" and {_money(savings.reuse.cost)}" if savings.reuse.cost else ""
+        calls = phrases.count(savings.reuse.calls, "call")
+        yield f"--reuse {'has taken' if plan.reuse else 'would take'} off {calls}{cost}"
+    elif savings.reuse:
+        yield "--reuse finds nothing to reuse now"
+    if savings.batch:
+        yield f"--batch {'has taken' if plan.batch else 'would take'} off {_money(savings.batch)}"
+    if savings.caching and savings.caching > 0:
+        yield f"prompt caching may take off up to {_money(savings.caching)} more"
+
+
 def _duration(plan: PlanDocument) -> str:
+    if plan.batch:
+        return "up to 24 h for each step of an episode, in each stage"
     if plan.duration_seconds is None:
         return "unknown: no limit is known. Set requests_per_minute or tokens_per_minute for the provider"
     slowest = max(plan.stages, key=lambda stage: stage.duration_seconds or 0)

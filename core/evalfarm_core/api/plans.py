@@ -65,6 +65,22 @@ class PlannedSplit(Document):
     """Null for training, which no policy judges."""
 
 
+class PlannedReuse(Document):
+    replies: int
+    judgments: int
+    calls: int
+    cost: float | None
+
+
+class PlannedSavings(Document):
+    """What each would take off the run, asked for or not. Null if it cannot apply, or a price is unknown."""
+
+    reuse: PlannedReuse | None = None
+    batch: float | None = None
+    caching: float | None = None
+    """At best, since no provider promises a hit. The plan's cost never counts on it."""
+
+
 class PlanDocument(Amounts):
     kind: Open[PlannedKind]
     pack: str
@@ -76,6 +92,10 @@ class PlanDocument(Amounts):
     duration_seconds: float | None
     """The least that the limits in the settings allow. Null if they set none."""
     pools_without_limits: list[str]
+    reuse: bool = False
+    batch: bool = False
+    """If one is set, the plan's figures already have that saving taken off."""
+    savings: PlannedSavings = PlannedSavings()
     caps: Caps
     would_pause: bool
     """The expected calls or cost do not fit under a cap."""

@@ -24,6 +24,8 @@ class Spend(Record):
     """Those that `cost` was last computed with, by the model's name."""
     cost: float | None = 0
     """None if a price is unknown."""
+    cache_saving: float = 0
+    """What caching has already taken off `cost`."""
     unsure_calls: int = 0
     unsure_cost: float = 0
     """The worst case of calls that may have been billed: timed out, dropped or lost in a crash.
@@ -41,6 +43,7 @@ def total(spends: Iterable[Spend]) -> Spend:
         cache_write_tokens=sum(spend.cache_write_tokens for spend in spends),
         prices={name: prices for spend in spends for name, prices in spend.prices.items()},
         cost=sum(costs) if len(costs) == len(spends) else None,
+        cache_saving=sum(spend.cache_saving for spend in spends),
         unsure_calls=sum(spend.unsure_calls for spend in spends),
         unsure_cost=sum(spend.unsure_cost for spend in spends),
     )

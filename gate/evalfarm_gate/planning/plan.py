@@ -26,7 +26,7 @@ from evalfarm_core.settings.pricing import prices_of
 from evalfarm_core.settings.schema import Policy
 from evalfarm_gate.improve import briefing
 from evalfarm_gate.planning import workload
-from evalfarm_gate.planning.rates import Rates
+from evalfarm_gate.planning.savings import rates_for, with_savings
 from evalfarm_gate.planning.workload import Calls, Stage, together
 from evalfarm_gate.policy import RULES_VERSION, Forecast, PackShape, Terms, find_policy, policies_to_forecast
 from evalfarm_gate.project.context import Project
@@ -60,7 +60,7 @@ class _Planner:
             draft.splits,
             draft.roles,
         )
-        self.rates = Rates(draft.named_settings, draft.models, draft.candidate_actor)
+        self.rates = rates_for(draft)
         self.gain = _USUAL_GAIN[request.goal] if request.gain is None else request.gain
         self.incumbent = draft.incumbent or Revision(base="")
         self.candidate = draft.candidate or self.incumbent
@@ -93,12 +93,17 @@ class _Planner:
         }
 
     def _forecast(self, policy: Policy, profile: workload.Profile) -> Forecast:
-        terms = Terms(repeats=self.settings.run.repeats, goal=self.run.goal, margin=self.settings.gate.margin)
+        terms = Terms(
+            batch=self.run.batch,
+            repeats=self.settings.run.repeats,
+            goal=self.run.goal,
+            margin=self.settings.gate.margin,
+        )
         shape = PackShape(tuple(profile.family_sizes), profile.criteria, profile.critical)
         return find_policy(policy, RULES_VERSION, terms).forecast(shape, self.gain)
 
     def document(self) -> PlanDocument:
-        stages = list(self._stages())
+        stages, savings = with_savings(self.draft, self.rates, list(self._stages()))
         expected, most = together(each.expected for each in stages), together(each.most for each in stages)
         whole = self.rates.amounts(expected, most)
         planned = [self._planned(stage) for stage in stages]
@@ -117,6 +122,9 @@ class _Planner:
             stages=planned,
             duration_seconds=round(sum(durations), 3) if durations else None,
             pools_without_limits=self.rates.pools_without_limits(),
+            reuse=self.run.reuse,
+            batch=self.run.batch,
+            savings=savings,
             caps=self.request.caps,
             would_pause=would_pause,
             may_pause=may_pause,

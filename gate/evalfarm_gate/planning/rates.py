@@ -16,6 +16,8 @@ from evalfarm_gate.planning.workload import Call, Calls, Models
 LIMITS = ("requests_per_minute", "tokens_per_minute", "output_tokens_per_minute")
 # Drops what floating point adds, so that 1,200 calls at 0.01 cost 12.
 _COST_DIGITS = 9
+# OpenAI's minimum. Anthropic's runs from 512 to 4,096 by model.
+_FEWEST_CACHED_TOKENS = 1024
 
 
 @dataclass(frozen=True)
@@ -44,11 +46,26 @@ class Rates:
         spare = ((self._reserved(call) or 0) - (self._cost(call) or 0) for call in calls)
         return round(max(0, max(spare, default=0)), _COST_DIGITS)
 
+    def cache_saving(self, calls: Calls) -> float | None:
+        """If each arm's instructions are written to the cache once, and every later call reads them."""
+        reads: defaultdict[tuple[Prices | None, int], float] = defaultdict(float)
+        for call, times in calls.items():
+            if call.shared_tokens >= _FEWEST_CACHED_TOKENS and times:
+                reads[self._prices(call), call.shared_tokens] += times
+        savings = [
+            prices
+            and prices.cache_saving(
+                Usage(cached_tokens=round(tokens * max(0, times - 1)), cache_write_tokens=tokens)
+            )
+            for (prices, tokens), times in reads.items()
+        ]
+        return _total([(saving, 1) for saving in savings])
+
     def duration(self, calls: Calls) -> tuple[float, str] | None:
         """In seconds, and the limit that sets it. Pools work side by side, so the slowest one does."""
         used: defaultdict[tuple[str, str], float] = defaultdict(float)
         for call, times in calls.items():
-            if model := self._model(call):
+            if (model := self._model(call)) and not model.batch:
                 for name, amount in zip(
                     LIMITS,
                     (1, model.limit_tokens(call.input_tokens, model.max_tokens), call.output_tokens),

@@ -33,6 +33,8 @@ class Call(NamedTuple):
     """As a cost cap counts them, when every earlier reply of the episode ran to its max_tokens."""
     swapped: bool = False
     """It goes to the candidate's own model, not to the run's actor."""
+    shared_tokens: int = 0
+    """The part of its input that every call of its arm starts with."""
 
 
 Calls = Mapping[Call, float]
@@ -183,6 +185,7 @@ def _with_instructions(call: Call, instructions: int) -> Call:
     if call.role != "actor":
         return call
     return call._replace(
+        shared_tokens=tokens_in(instructions),
         input_tokens=call.input_tokens + tokens_in(instructions),
         most_input_tokens=call.most_input_tokens + instructions,
     )

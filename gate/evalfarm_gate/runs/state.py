@@ -108,8 +108,8 @@ class Spec(Stored):
     batch: bool = False
     reuse_hours: float | None = None
     """How old a reused result may be. None: the run reuses nothing."""
-    reuse_key: int = 1
-    """The version of the reuse key under which its results were made."""
+    reuse_key: int = 0
+    """The version of the reuse key under which its results were made. Release 0.1 had none."""
 
     def gate_policy(self) -> GatePolicy:
         terms = Terms(

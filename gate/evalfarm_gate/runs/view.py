@@ -48,8 +48,7 @@ def run_document(run: Run) -> RunDocument:
     kind = kind_of(spec)
     execution = _execution(run)
     splits = {split: found for split in SPLITS if (found := _split(run, split))}
-    usage = _usage(run, progress)
-    savings = savings_of(run, usage)
+    savings = savings_of(run, progress)
     document = RunDocument(
         id=run.id,
         project=run.project.name,
@@ -88,7 +87,7 @@ def run_document(run: Run) -> RunDocument:
         summed_change=no_worse.summed_change(run),
         repairable=repair.is_repairable(run),
         repaired_verdicts=list(state.repaired_verdicts),
-        usage=usage,
+        usage=_usage(run, progress),
         savings=savings,
         batch=spec.batch,
         open_batches=list(progress.batches) if progress else [],

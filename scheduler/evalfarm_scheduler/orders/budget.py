@@ -150,7 +150,8 @@ class Budget:
     def _paid(self, account: Account) -> Spend:
         usage, prices = self._tally.paid.get(account, Usage()), self._prices(account)
         used = {self._models[account].name: prices} if prices else {}
-        return Spend(**usage._asdict(), prices=used, cost=prices.cost(usage) if prices else None)
+        cost, saving = (prices.cost(usage), prices.cache_saving(usage)) if prices else (None, 0)
+        return Spend(**usage._asdict(), prices=used, cost=cost, cache_saving=saving)
 
     @property
     def _calls(self) -> int:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from evalfarm_core.api.phrases import count, duration, money
-from evalfarm_core.api.runs import Savings, Usage
+from evalfarm_core.api.runs import Savings
 from evalfarm_core.model.usage import BATCH_PRICE
-from evalfarm_core.protocol.run_control import Progress
+from evalfarm_core.protocol.run_control import Progress, total
 from evalfarm_gate.runs.state import Reused, Run
 
 
@@ -15,9 +15,14 @@ def reused_by(run: Run) -> Reused | None:
     return next((stage.reused for stage in run.state.stages if not stage.superseded), None)
 
 
-def savings_of(run: Run, spent: Usage) -> Savings:
+def savings_of(run: Run, progress: Progress | None) -> Savings:
+    """Each is what that saving took off the cost that the others left."""
+    stages = [stage.spend for stage in run.state.stages]
+    spent = total(
+        each for spend in ([*stages[:-1], progress.spend] if progress else stages) for each in spend.values()
+    )
     batch = spent.cost * (1 / BATCH_PRICE - 1) if run.spec.batch and spent.cost is not None else None
-    return Savings(reuse=reused_by(run), batch=batch)
+    return Savings(reuse=reused_by(run), batch=batch, caching=spent.cache_saving or None)
 
 
 def savings_notes(run: Run, savings: Savings, progress: Progress | None) -> Iterator[str]:

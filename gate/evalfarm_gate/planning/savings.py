@@ -1,0 +1,102 @@
+"""What reuse, batch APIs and prompt caching would each take off a run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import timedelta
+from itertools import chain
+
+from evalfarm_core.api.plans import PlannedReuse, PlannedSavings
+from evalfarm_core.errors import BadInput
+from evalfarm_core.model.orders import Arm, Order
+from evalfarm_core.model.roles import Role
+from evalfarm_core.model.usage import BATCH_PRICE
+from evalfarm_core.records import digest_of
+from evalfarm_gate.planning.rates import Rates
+from evalfarm_gate.planning.workload import Calls, Stage, together
+from evalfarm_gate.project.packs import split_of
+from evalfarm_gate.runs.batching import batched, require_batch_apis
+from evalfarm_gate.runs.draft import Draft
+from evalfarm_gate.runs.savings.lookup import Lookup, Match
+from evalfarm_gate.runs.savings.reuse import donors, require_reusable
+
+_UNSTORED = digest_of(b"")
+
+
+def rates_for(draft: Draft) -> Rates:
+    rates = Rates(draft.named_settings, draft.models, draft.candidate_actor)
+    if not draft.request.batch:
+        return rates
+    models = {role: batched(model) for role, model in rates.models.items()}
+    return replace(
+        rates, models=models, candidate_actor=rates.candidate_actor and batched(rates.candidate_actor)
+    )
+
+
+def with_savings(draft: Draft, rates: Rates, stages: list[Stage]) -> tuple[list[Stage], PlannedSavings]:
+    """The stages, less what the run will reuse if it was asked to; and what each saving comes to."""
+    reuse, left = _reuse(draft, rates, stages[0].expected)
+    if draft.request.reuse:
+        stages = [stages[0]._replace(expected=left, most=left), *stages[1:]]
+    calls = together(stage.expected for stage in stages)
+    cost = rates.amounts(calls, calls).cost
+    batch = None
+    if cost is not None and _is_allowed(lambda: require_batch_apis(rates.called())):
+        batch = cost * (1 - BATCH_PRICE) / (BATCH_PRICE if draft.request.batch else 1)
+    return stages, PlannedSavings(reuse=reuse, batch=batch, caching=rates.cache_saving(calls))
+
+
+def _reuse(draft: Draft, rates: Rates, calls: Calls) -> tuple[PlannedReuse | None, Calls]:
+    if (
+        not _is_allowed(lambda: require_reusable(draft.request, rates.called()))
+        or "actor" not in rates.models
+    ):
+        return None, calls
+    episodes, matches = _matches(draft)
+    replies, judgments = len(matches), sum(match.source.judgment is not None for match in matches)
+
+    def share(role: Role) -> float:
+        return (judgments if role == "judge" else replies) / episodes
+
+    saved = {call: times * share(call.role) for call, times in calls.items()}
+    amounts = rates.amounts(saved, saved)
+    planned = PlannedReuse(replies=replies, judgments=judgments, calls=amounts.calls, cost=amounts.cost)
+    return planned, {call: times - saved[call] for call, times in calls.items()}
+
+
+def _matches(draft: Draft) -> tuple[int, list[Match]]:
+    """The episodes of one pass over the run's first split, and those that could be reused now."""
+    project, settings = draft.project, draft.settings
+    split, first = split_of(project.store, draft.pack, draft.splits[0]), draft.actors[0]
+    if draft.kind.gated:
+        sides = [(draft.incumbent, first), (draft.candidate, draft.actors[-1])]
+    else:
+        sides = [(draft.candidate or draft.incumbent, first)]
+    order = Order(
+        run="",
+        number=0,
+        kind="cases",
+        parts=tuple(part.model_copy(update={"repeats": settings.run.repeats}) for part in split.parts),
+        arms=tuple(Arm(name="", revision=_UNSTORED, actor=actor) for _, actor in sides),
+        models={
+            role: model for role, model in draft.models.items() if role != "actor" and role in split.roles
+        },
+    )
+    recent = donors(project, project.farm.now() - timedelta(hours=settings.run.reuse_hours))
+    if (newest := next(recent, None)) is None:
+        return order.episodes, []
+    # No revision has empty instructions, so a candidate that was not given matches nothing.
+    lookup = Lookup(
+        project.store, order, [revision.instructions if revision else "" for revision, _ in sides]
+    )
+    lookup.search(chain([newest], recent))
+    return order.episodes, list(lookup.matches.values())
+
+
+def _is_allowed(check: Callable[[], None]) -> bool:
+    try:
+        check()
+    except BadInput:
+        return False
+    return True

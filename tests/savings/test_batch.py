@@ -1,0 +1,159 @@
+"""`--batch` from the command line, with real workers and the simulator's batch APIs."""
+
+import math
+
+import pytest
+
+from evalfarm_scheduler.batches import work
+from evalfarm_simulator import Reply
+from evalfarm_worker.batches import jobs
+from tests.support.packs import BETTER, make_cases
+from tests.support.servers import wait_until
+
+PRICES = "input_price_per_million = 1\noutput_price_per_million = 4\nmax_tokens = 600"
+TRAIN = make_cases(("train",), 6)
+APIS = ("openai", "anthropic")
+
+
+def set_up(workspace, api="openai"):
+    workspace.configure(api=api, provider_extra="batch_poll_seconds = 0.05", role_extra=PRICES)
+    workspace.init()
+    return workspace.simulator.behaviour.batch
+
+
+def bench(workspace, cases=TRAIN, *more, exit=0):
+    return workspace.json("teaching-bench", "--cases", workspace.pack(cases), "--batch", *more, exit=exit)
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_conversations_go_by_batch_at_half_the_price_through_lost_replies_and_expiry(workspace, api):
+    behaviour, simulator = set_up(workspace, api), workspace.simulator
+    checked = [{"id": "asks", "description": "Asks.", "check": {"type": "regex", "pattern": "."}}]
+    cases = [
+        TRAIN[0] | {"script": ["And then?"]},
+        TRAIN[1] | {"persona": "A keen learner.", "max_turns": 2},
+        TRAIN[2] | {"rubric": checked},
+        *TRAIN[3:],
+    ]
+    live = workspace.json("teaching-bench", "--cases", workspace.pack(cases))
+    simulator.books.reset()
+    behaviour.replies_to_lose, behaviour.requests_to_expire = 2, 2
+    run = bench(workspace, cases)
+    assert run["splits"]["train"]["score"] == live["splits"]["train"]["score"]
+    assert run["usage"]["calls"] == workspace.calls == 14
+    tokens = run["usage"]["input_tokens"] + 4 * run["usage"]["output_tokens"]
+    assert run["usage"]["cost"] == run["savings"]["batch"] == pytest.approx(tokens / 2e6)
+    assert (behaviour.replies_to_lose, simulator.batches.kept, run["open_batches"]) == (0, [], [])
+    assert workspace.json("verify")["ok"]
+
+
+def test_auto_improve_sends_every_role_by_batch_and_warns_of_the_holdout(workspace):
+    set_up(workspace)
+    run = workspace.json("auto-improve", "--cases", workspace.pack(), "--batch")
+    sent = sum(batch.size for batch in workspace.simulator.batches.queue.batches.values())
+    assert (run["activated"], run["usage"]["calls"], workspace.calls) == (True, sent, sent)
+    assert any("holdout's text" in note for note in run["notes"])
+
+
+def test_a_server_without_the_api_is_refused_before_the_actor_is_paid(workspace):
+    set_up(workspace)
+    settings = (workspace.folder / "evalfarm.toml").read_text()
+    plain = f'[providers.plain]\nbase_url = "{workspace.simulator.url}/plain"\n'
+    workspace.write(
+        "evalfarm.toml",
+        plain + settings.replace('[judge]\nprovider = "simulated"', '[judge]\nprovider = "plain"'),
+    )
+    run = bench(workspace, exit=4)
+    assert (run["status"], run["error"]["code"]) == ("refused", "no_batch_api")
+    assert "[providers.plain]" in run["error"]["message"]
+    assert workspace.simulator.batches.queue.created == 0
+
+
+def test_a_request_that_always_fails_goes_missing_by_name_and_can_be_repaired(workspace):
+    set_up(workspace)
+    doomed = TRAIN[0]["messages"][0]["content"]
+    workspace.simulator.behaviour.intercept = lambda call: Reply.error(500) if doomed in call.text else None
+    run = bench(workspace, exit=3)
+    assert [each["case_id"] for each in run["splits"]["train"]["missing_episodes"]] == [TRAIN[0]["id"]]
+    workspace.simulator.behaviour.intercept = None
+    repaired = workspace.json("runs", "resume", run["id"])
+    assert (repaired["status"], repaired["usage"]["calls"]) == ("completed", workspace.calls)
+
+
+@pytest.mark.parametrize(
+    ("reply", "code"),
+    [(Reply.error(429, "insufficient_quota"), "quota_exhausted"), (Reply.error(500), "provider_unavailable")],
+)
+def test_when_every_request_fails_the_run_pauses_and_blames_no_episode(workspace, reply, code):
+    set_up(workspace)
+    workspace.write(
+        "evalfarm.toml", (workspace.folder / "evalfarm.toml").read_text() + "[run]\noutage_seconds = 1"
+    )
+    workspace.simulator.behaviour.intercept = lambda call: reply
+    run = bench(workspace, exit=5)
+    assert (run["error"]["code"], run["progress"]["missing"]) == (code, 0)
+    workspace.simulator.behaviour.intercept = None
+    assert workspace.json("runs", "resume", run["id"])["status"] == "completed"
+
+
+def test_a_judge_that_takes_no_schema_is_asked_again_without_one(workspace):
+    set_up(workspace)
+    refusal = Reply.error(400, message="response_format is not supported by this model")
+    workspace.simulator.behaviour.intercept = lambda call: refusal if "response_format" in call.body else None
+    assert bench(workspace)["usage"]["calls"] == 12
+
+
+def test_batches_shrink_to_the_limits_on_size_and_queue(workspace, monkeypatch):
+    set_up(workspace).max_queued = 3
+    monkeypatch.setattr(jobs, "MAX_BATCH_BYTES", 8_000)
+    run = bench(workspace)
+    assert (run["usage"]["calls"], workspace.calls, workspace.simulator.batches.kept) == (12, 12, [])
+
+
+def test_a_large_order_stops_at_a_pilot_that_fails(workspace, monkeypatch):
+    set_up(workspace)
+    monkeypatch.setattr(work, "MAX_REQUESTS", 4)
+    monkeypatch.setattr(work, "PILOT_EPISODES", 2)
+    workspace.simulator.behaviour.intercept = lambda call: Reply.text("?") if call.role == "judge" else None
+    run = bench(workspace, exit=3)
+    assert (run["splits"]["train"]["missing"], workspace.simulator.books.answered["actor"]) == (6, 2)
+
+
+def test_caps_count_what_is_submitted(workspace):
+    set_up(workspace)
+    run = bench(workspace, TRAIN, "--max-calls", 8, exit=5)
+    assert (run["error"]["code"], workspace.calls) == ("max_calls", 8)
+    cap = 2 * run["usage"]["cost"]
+    run = workspace.json("runs", "resume", run["id"], "--max-calls", 99, "--max-cost", cap, exit=5)
+    assert (run["error"]["code"], run["usage"]["cost"] <= cap) == ("max_cost", True)
+    assert (
+        workspace.json("runs", "resume", run["id"], "--max-cost", 9)["usage"]["calls"]
+        == workspace.calls
+        == 12
+    )
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_an_embedded_run_can_be_left_and_cancelled(workspace, api):
+    set_up(workspace, api).seconds = math.inf
+    run = bench(workspace, TRAIN, "--detach")
+    (batch,) = workspace.simulator.batches.queue.batches.values()
+    assert [(each["id"], each["requests"]) for each in run["open_batches"]] == [(batch.id, 6)]
+    assert "a batch of 6 actor requests" in run["progress"]["waiting_for"]
+    cancelled = workspace.json("runs", "cancel", run["id"])
+    assert (batch.cancelled, cancelled["open_batches"], workspace.simulator.batches.kept) == (True, [], [])
+
+
+def test_a_paused_run_keeps_its_batch_and_submits_no_other(workspace, monkeypatch):
+    behaviour, queue = set_up(workspace), workspace.simulator.batches.queue
+    behaviour.seconds = math.inf
+    workspace.serve().aim(monkeypatch)
+    run = workspace.experiment("compare", None, BETTER, "--batch", "--detach")["id"]
+    wait_until(
+        lambda: any(each["id"] for each in workspace.json("runs", "show", run)["open_batches"]), "a batch"
+    )
+    assert "Still at the provider" in workspace.json("runs", "pause", run)["notes"][-1]
+    behaviour.seconds = 0
+    wait_until(lambda: not workspace.json("runs", "show", run)["open_batches"], "the batch to be collected")
+    assert (queue.created, workspace.json("runs", "show", run)["usage"]["calls"]) == (1, 12)
+    assert workspace.json("runs", "resume", run)["usage"]["calls"] == workspace.calls == 24
