@@ -4,7 +4,7 @@ from evalfarm.providers import HttpProvider, Reply, Traits, malformed
 
 
 class Acme(HttpProvider):
-    traits = Traits(default_max_tokens=512)
+    traits = Traits(default_max_tokens=512, text_only=True)
 
     def url(self, endpoint):
         return f"{endpoint.model.base_url}/generate"

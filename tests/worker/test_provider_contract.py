@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from evalfarm_core.model.apis import BUILT_IN, installed_provider
+from evalfarm_core.model.conversations import ToolCall
 from evalfarm_core.model.roles import Model
-from evalfarm_core.prompts.requests import Line, Request
+from evalfarm_core.prompts.messages import Line, Picture, Request, ToolOffer
 from evalfarm_core.records import canonical_bytes
 from evalfarm_worker.outcomes import NoResult
 from evalfarm_worker.providers.calls import Call, Response
@@ -85,6 +86,19 @@ def test_a_body_holds_the_whole_conversation_in_order_and_no_key(api):
     assert text.index("One") < text.index("Two") < text.index("Three")
     assert "Be kind." in text
     assert KEY not in text
+
+
+def test_a_body_holds_tools_their_results_and_images_or_the_call_is_refused(api):
+    step = Line("assistant", "", (), (ToolCall(id="c1", name="look", arguments="{}", result="A result"),))
+    asked = Line("user", "See", (Picture("sha256:" + "0" * 64, "image/png", data="cGljdHVyZQ=="),))
+    request = Request("", (asked, step), tools=(ToolOffer("look", "A description", {"type": "object"}),))
+    settings = configured(api)
+    if settings.model("actor").api_traits.text_only:
+        with pytest.raises(NoResult, match="not_supported"):
+            Exchange(Call(settings.model("actor"), request), "actor", settings).body()
+    else:
+        text = json.dumps(Exchange(Call(settings.model("actor"), request), "actor", settings).body())
+        assert all(each in text for each in ("A description", "A result", "cGljdHVyZQ=="))
 
 
 def test_a_live_call_is_one_request_and_equals_its_pure_halves(api, server):

@@ -200,6 +200,11 @@ def test_a_verdict_that_a_schema_forced_into_the_reasoning_field_is_the_reply(se
     assert call(settings_for(server.url), role="actor")[0].text == ""
 
 
+def test_a_draft_verdict_in_a_judges_reasoning_is_left_out(server):
+    server.answer = f"<thought>{verdict(hint=False)}</thought>\n{verdict(hint=True)}"
+    assert call(settings_for(server.url), SHAPED)[0].text == verdict(hint=True)
+
+
 def test_the_instructions_are_the_only_system_message_unless_the_server_keeps_all(server):
     def roles(base, **provider):
         settings = settings_for(base, **provider)

@@ -19,6 +19,8 @@ _AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.
 class Traits(Record):
     application: bool = False
     """It is the user's own assistant, not a model: only the actor may use it, and it needs no model name."""
+    text_only: bool = False
+    """It cannot carry tools or images, so a call that has any fails instead of going without them."""
     default_max_tokens: int | None = None
     """Sent when the settings give no cap, for an API that refuses a request without one."""
     token_limit_counts: Literal["input", "uncached", "larger", "sum"] = "input"

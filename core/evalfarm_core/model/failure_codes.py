@@ -17,6 +17,7 @@ CAUSES = {
     "rate_limited": "the provider's rate limit was reached",
     "overloaded": "the provider is overloaded",
     "request_too_large": "the request is larger than the whole token limit or the model's context",
+    "not_supported": "the case has tools or images, and the api of [{role}] carries only text",
     "request_refused": "the provider refused the request",
     "request_filtered": "the provider's content filter rejected the request",
     "request_adapted": "the server refused the form of the request; the next try uses another",

@@ -20,6 +20,7 @@ from evalfarm_worker.providers.calls import Call, Reply, Response, malformed, st
 from evalfarm_worker.providers.capabilities import Capabilities
 from evalfarm_worker.providers.endpoints import endpoint_of
 from evalfarm_worker.providers.failures import OUTCOMES, ProviderError
+from evalfarm_worker.providers.reasoning import without_opened_thinking
 from evalfarm_worker.providers.registry import provider_for
 from evalfarm_worker.redaction import Scrubber
 
@@ -68,6 +69,9 @@ class Exchange:
         return self.call.request.shape is not None and self._settings.structured_output is None
 
     def body(self) -> dict[str, Any]:
+        request = self.call.request
+        if self.provider.traits.text_only and (request.tools or request.image_count):
+            raise NoResult("impossible", "not_supported", f'api = "{self.call.model.api}" carries only text.')
         return self.provider.body(self.call, self._settings)
 
     def read(self, response: Response, receipt: Receipt) -> Reply:
@@ -110,6 +114,9 @@ class Exchange:
             if not reply.text.strip() and _is_json_object(reply.reasoning):
                 # The schema left the model no way to end its reasoning, so the server filed the reply there.
                 return reply._replace(text=reply.reasoning, reasoning="")
+        # Reasoning may hold a draft of the object that was asked for.
+        if self.call.request.shape and (rest := without_opened_thinking(reply.text)):
+            return reply._replace(text=rest, reasoning=reply.reasoning + reply.text.removesuffix(rest))
         return reply
 
     def _reply_in(self, error: ProviderError, response: Response) -> Reply:

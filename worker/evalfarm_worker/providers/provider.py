@@ -36,7 +36,7 @@ class Provider(Protocol):
     """What the gate and the scheduler need to know. A class attribute."""
 
     def body(self, call: Call, settings: ProviderSettings) -> dict[str, Any]:
-        """The request, as JSON values. It carries all of the instructions and messages, and never a key."""
+        """The request, as JSON values. It carries all of `call.request`, and never a key."""
 
     async def send(self, body: dict[str, Any], endpoint: Endpoint, http: Http) -> Response:
         """Any whole response, whatever its status. Raises `NoResult` if none comes in `endpoint.timeout`."""

@@ -23,6 +23,16 @@ _CLOSES_UNOPENED = re.compile(rf"^{_CLOSING}|{_CLOSING}(?=\r?\n|\Z)", re.MULTILI
 
 def without_thinking(text: str) -> str:
     """What a user would be shown. Reasoning that never closes leaves nothing."""
+    if (rest := without_opened_thinking(text)) != text:
+        return rest
+    closed = _CLOSES_UNOPENED.search(text) if "</" in text else None
+    if closed and f"<{closed[1] or closed[2]}>" not in text[: closed.start()]:
+        return text[closed.end() :].lstrip()
+    return text
+
+
+def without_opened_thinking(text: str) -> str:
+    """Leaves out only reasoning that opens the text, so a tag quoted inside a JSON string is safe."""
     position = 0
     while opened := _TAG_OPENS.match(text, position) or _MARKER_OPENS.match(text, position):
         closing = re.escape(_MARKERS[opened[1]]) if opened[1] in _MARKERS else rf"</{opened[1]}\s*>"
@@ -30,8 +40,4 @@ def without_thinking(text: str) -> str:
         if closed is None:
             return ""
         position = closed.end()
-    if not position and "</" in text:
-        closed = _CLOSES_UNOPENED.search(text)
-        if closed and f"<{closed[1] or closed[2]}>" not in text[: closed.start()]:
-            position = closed.end()
     return text[position:].lstrip() if position else text
