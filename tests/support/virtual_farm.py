@@ -105,7 +105,9 @@ class VirtualFarm:
 
 
 class VirtualRun:
-    def __init__(self, backend, settings, name, cases, *, arms=1, text="x" * 900, earlier=None, **caps):
+    def __init__(
+        self, backend, settings, name, cases, *, arms=1, actors=None, text="x" * 900, earlier=None, **caps
+    ):
         self.name, self.store = name, Store(backend, "default")
         case = Case(
             id="case",
@@ -123,7 +125,8 @@ class VirtualRun:
             kind="cases",
             parts=tuple(Part(source=chunks[count], count=count) for count in counts),
             arms=tuple(
-                Arm(name=f"arm-{n}", revision=revision, actor=settings.model("actor")) for n in range(arms)
+                Arm(name=f"arm-{n}", revision=revision, actor=actor)
+                for n, actor in enumerate(actors or [settings.model("actor")] * arms)
             ),
             models={"judge": settings.model("judge")},
         )

@@ -18,6 +18,8 @@ MOST_WAITING = 256
 """Episodes that are begun and have no call in flight: how far the actor may run ahead of the judge."""
 
 _MOST_FRESH = 64
+# Arms on different models wait in different lanes, and one can get as far ahead as the other has waiting.
+_MOST_FRESH_A_MODEL = 4
 _READ_AHEAD = 512
 
 
@@ -26,6 +28,8 @@ class EpisodeFeeder:
         self.reading = BackgroundTask(executor)
         """Reads the next part of the order, to find each episode's first step."""
         self._order = order
+        actors = {(arm.actor.provider, arm.actor.name) for arm in order.arms}
+        self._most_fresh = _MOST_FRESH_A_MODEL * len(actors) if len(actors) > 1 else _MOST_FRESH
         self._tally = tally
         self._queue = queue
         self._store = store
@@ -53,7 +57,7 @@ class EpisodeFeeder:
             if self._tally.is_open(episode) and episode not in queue.jobs:
                 queue.release(queue.open(*self._tally.links[episode]))
                 room -= 1
-        room = min(room, most_new, _MOST_FRESH - sum(len(lane.fresh) for lane in queue.lanes.values()))
+        room = min(room, most_new, self._most_fresh - sum(len(lane.fresh) for lane in queue.lanes.values()))
         while room > 0 and (first := self._next_first_job()):
             queue.release(queue.open(*first))
             room -= 1
