@@ -58,7 +58,7 @@ def case_rows(path: Path, name: str, problems: Problems) -> Iterator[Row]:
 
 
 def _is_foreign(values: dict[str, Any]) -> bool:
-    marks = {"prompt_id", "tests", "vars", "assert", "target"}
+    marks = {"prompt_id", "tests", "vars", "assert", "target", "ideal"}
     return not marks.isdisjoint(values) and "rubric" not in values and "family" not in values
 
 

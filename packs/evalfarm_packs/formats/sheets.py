@@ -58,6 +58,7 @@ _AS_JSON = {
     "rubric": "a JSON list of criteria",
 }
 _BY_KEY = {name_key(name): _OTHER_NAMES.get(name, name) for name in HEADER_NAMES}
+_NO_ID = 'id: is missing. Name each case in a column "id", or bring the sheet in with `evalfarm pack import`.'
 _UNTICKED = {"false", "no", "0"}
 _CONTINUED = re.compile(r"(.*) \(([0-9]{1,3})\)")
 _KEY_OF_AN_OBJECT = re.compile(r"(?i)(metadata|vars)[.:] *(.+)")
@@ -122,7 +123,7 @@ def sheet_cases(rows: Iterable[Row], problems: Problems) -> Iterator[Row]:
                 case_id = cells["id"] = _composed(cells["id"])
                 pointed = pointed and case_id in row.values.values() and bool(POINTED.fullmatch(case_id))
             if case_id is None:
-                problems.add(row.place, 'id: is missing. Name each case in a column "id".')
+                problems.add(row.place, _NO_ID)
                 continue
             group = groups.setdefault(case_id, [])
             if len(groups) > MAX_CASES or len(group) > 2 * MAX_CRITERIA:
