@@ -86,6 +86,7 @@ def command_lines(workspace, runs):
     workspace.json("judge", "sample", runs[-1]["id"], "--output", "sheet.csv")
     sheet = (workspace.folder / "sheet.csv").read_text(encoding="utf-8")
     workspace.write("sheet.csv", sheet.replace(",,\n", ",yes,\n"))
+    workspace.pack(map(marked, make_cases(seed=4)), "marked.jsonl")
     workspace.write("next.md", BETTER + " Be brief.")
     workspace.write("quiz.csv", "learner,score\nada,70%\n")
     workspace.write("bank.csv", "stage,question\n")
@@ -106,6 +107,7 @@ def command_lines(workspace, runs):
         "auto-improve --cases tutor --force",
         "compare --cases tutor --candidate next.md",
         "teaching-bench --cases tutor",
+        "try marked.jsonl --instructions base.md --page report.html",
         "teaching-bench --cases tutor --where domain=guess",
         "compare --cases tutor --candidate next.md --where family=guess",
         "sweep --cases tutor --temperature 0",
