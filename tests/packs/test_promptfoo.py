@@ -154,7 +154,7 @@ def test_each_assertion_keeps_its_weight(config):
         },
         {"type": "equals", "value": "file://check.js"},
     ]
-    templates = {"kind": {"type": "llm-rubric", "value": "Is kind.", "weight": 3}}
+    templates = {"kind": {"type": "llm-rubric", "value": "Is kind.", "weight": "3.00"}}
     (one,), losses, _ = imported(
         config("{{q}}", {"q": "?"}, defaultTest={"assert": assertions}, assertionTemplates=templates)
     )

@@ -102,6 +102,8 @@ class Assertions:
 
     def _one(self, assertion: dict[str, Any], depth: int) -> Iterator[dict[str, Any]]:
         kind, weight = text_of(assertion.get("type")), assertion.get("weight", 1)
+        if isinstance(weight, str) and re.fullmatch(r"[0-9]*\.?[0-9]+", weight):
+            weight = float(weight)  # Our YAML reader leaves 1.50 and .5 as text.
         if assertion.get("transform"):
             self.note("An assertion on a transformed reply was left out.")
             return
