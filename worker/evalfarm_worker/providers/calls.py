@@ -79,13 +79,15 @@ def string(value: Any) -> str:
 
 def count(usage: dict[str, Any], *names: str) -> int | None:
     """The first of those fields that holds a believable number of tokens; else 0 if one says so."""
+    found = None
     for name in names:
-        value = usage.get(name)
+        if (value := usage.get(name)) is None:
+            continue
         if isinstance(value, str) and value.isascii() and value.isdigit() and len(value) < 10:
             value = int(value)
-        if isinstance(value, int | float) and not isinstance(value, bool) and 0 < value < _MOST_TOKENS:
-            return int(value)
-    return 0 if any(usage.get(name) in (0, "0") for name in names) else None
+        if type(value) in (int, float) and 0 <= value < _MOST_TOKENS and (found := int(value)):
+            break
+    return found
 
 
 def as_text(value: Any) -> str:

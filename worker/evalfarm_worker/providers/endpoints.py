@@ -17,7 +17,7 @@ _DEFAULT_TIMEOUT: float = RoleSettings.model_fields["timeout"].default
 _SHORTEST_SECRET = 7
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Endpoint:
     model: Model
     """Its `base_url` is the address to call."""
@@ -41,6 +41,8 @@ class Endpoint:
 
     @property
     def scrubber(self) -> Scrubber:
+        if not self.headers:
+            return _scrubber(self.key)
         # Of a value such as "Bearer abc", an error may quote the second word alone. A short word, as in a
         # header that names a team, is no secret, and redacting it would garble the text.
         words = (word for value in self.headers.values() for word in value.split())
@@ -52,7 +54,9 @@ _scrubber = lru_cache(maxsize=64)(Scrubber)
 
 def endpoint_of(model: Model, role: Role, settings: Settings) -> Endpoint:
     """A run names the address and the settings name the key; a key goes only where the settings send it."""
-    section = settings.section_of(model, role) or settings.section(role)
+    section = settings.section(role)
+    if section is None or section.model != model.name or section.provider != model.provider:
+        section = settings.section_of(model, role) or section
     timeout, provider = (
         section.timeout if section else _DEFAULT_TIMEOUT,
         settings.providers.get(model.provider),

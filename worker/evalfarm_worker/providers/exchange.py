@@ -183,8 +183,8 @@ def _describe(response: Response) -> str:
 def _scrubbed(reply: Reply, scrubber: Scrubber) -> Reply:
     return reply._replace(
         text=scrubber.reply(reply.text),
-        raw=scrubber.reply(reply.raw),
-        reasoning=scrubber.reply(reply.reasoning),
+        raw=reply.raw and scrubber.reply(reply.raw),
+        reasoning=reply.reasoning and scrubber.reply(reply.reasoning),
         served_model=scrubber.reply(reply.served_model or "").strip()[:256] or None,
         tool_calls=tuple(ToolCall(**scrubber.value(dict(each))) for each in reply.tool_calls),
     )

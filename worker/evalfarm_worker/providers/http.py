@@ -41,9 +41,10 @@ class Http:
         url = _parsed(address)
         # Running out of time while connecting sent nothing, so it must be distinguished from a late reply.
         timeout = {"connect": min(_CONNECT_SECONDS, seconds * 0.8)}
-        request = httpx.Request(
-            method, url, headers=headers, content=content, extensions={"timeout": timeout}
-        )
+        # Given a stream, httpx leaves the host and length headers to aiohttp, which saves doing them twice.
+        stream = httpx.ByteStream(content)
+        request = httpx.Request(method, url, headers=headers, stream=stream, extensions={"timeout": timeout})
+        request.read()
         started, response = time.monotonic(), None
         connection_reused.set(False)
         try:
@@ -130,13 +131,15 @@ async def _read(response: httpx.Response) -> bytes:
             if (size := size + len(chunk)) > MAX_RESPONSE_BYTES:
                 detail = f"The response is larger than {MAX_RESPONSE_BYTES // 2**20} MiB."
                 raise NoResult("fault", "reply_too_large", detail, PERHAPS_BILLED)
-    finally:
+    except BaseException:
+        # A response that is read to its end frees its connection by itself.
         await response.aclose()
+        raise
     return b"".join(chunks)
 
 
 def _decoded(content: bytes) -> Any:
-    text = content.decode("utf-8-sig", errors="replace")
+    text = content.decode(errors="replace").removeprefix("\ufeff")
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
