@@ -114,7 +114,7 @@ def test_copies_of_a_family_count_as_one_and_cannot_buy_a_verdict(workspace):
     run = workspace.experiment("compare", cases + copies, exit=1)
 
     assert (run["splits"]["validation"]["families"], run["splits"]["validation"]["wins"]) == (3, 3)
-    assert "copies" in run["notes"][0]
+    assert any("copies" in note for note in run["notes"])
 
 
 def test_a_model_that_changes_part_way_invalidates_and_cannot_be_repaired(workspace):

@@ -56,7 +56,7 @@ def render_run(run: RunDocument, terminal: Terminal) -> None:
 
 def _subject(run: RunDocument) -> str:
     revisions = [short(digest) for digest in (run.incumbent, run.candidate) if digest]
-    if run.kind in ("compare", "promote", "auto-improve"):
+    if run.gated:
         return f"  {' -> '.join(revisions)}, {run.policy} policy, goal {run.goal}"
     return f"  revision {revisions[-1]}" if revisions else ""
 

@@ -340,6 +340,8 @@ class RunDocument(Document):
     measures: str
     """What this run's evidence does and does not show, in a sentence."""
     diagnostic: bool
+    gated: bool = False
+    """It tests a candidate against the active revision, under `policy` and `goal`."""
     policy: Open[Policy]
     goal: Open[Goal] = "better"
     margin: float = DEFAULT_MARGIN

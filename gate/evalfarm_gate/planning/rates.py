@@ -53,10 +53,11 @@ class Rates:
             if call.shared_tokens >= _FEWEST_CACHED_TOKENS and times:
                 reads[self._prices(call), call.shared_tokens] += times
         savings = [
-            prices
-            and prices.cache_saving(
+            prices.cache_saving(
                 Usage(cached_tokens=round(tokens * max(0, times - 1)), cache_write_tokens=tokens)
             )
+            if prices
+            else None
             for (prices, tokens), times in reads.items()
         ]
         return _total([(saving, 1) for saving in savings])

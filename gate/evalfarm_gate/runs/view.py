@@ -62,6 +62,7 @@ def run_document(run: Run) -> RunDocument:
         human_learning="unmeasured",
         measures=_MEASURES[execution],
         diagnostic=False,
+        gated=kind.gated,
         policy=spec.policy,
         goal=spec.goal,
         margin=spec.margin,
