@@ -185,8 +185,13 @@ class CallEstimate(NamedTuple):
     """The bound on its input tokens that a cost cap reserves."""
 
 
-def estimate(case: Case, instructions: str, models: Mapping[Role, Model]) -> list[CallEstimate]:
-    """Each call of one episode that runs to its last turn, under `ASSUMPTIONS`."""
+def estimate(
+    case: Case, instructions: str, models: Mapping[Role, Model], *, longest: bool = False
+) -> list[CallEstimate]:
+    """Each call of one episode that runs to its last turn, under `ASSUMPTIONS`.
+
+    In the `longest`, each reply takes every tool step that it may, and gets the longest fixture.
+    """
     calls: list[CallEstimate] = []
 
     def prompt(role: Role) -> str:
@@ -202,6 +207,8 @@ def estimate(case: Case, instructions: str, models: Mapping[Role, Model]) -> lis
     def act(usual: int) -> str:
         return call("actor", actor_request(ActorInput.of(case, instructions, conversations[-1])), usual)
 
+    steps = 0 if not case.tools else case.max_tool_steps if longest else 1
+    fixtures = sorted(_fixtures(case), key=len)
     conversations = opening(case)
     for turn in range(case.most_turns):
         if turn and case.persona:
@@ -209,14 +216,10 @@ def estimate(case: Case, instructions: str, models: Mapping[Role, Model]) -> lis
             said = Turn(role="user", content=call("learner", request, _LEARNER_TOKENS))
             conversations = with_turn(conversations, said)
         conversations = with_scripted_turn(case, conversations)
-        if case.tools:
-            step = Turn(
-                role="assistant",
-                content="",
-                by_actor=True,
-                tool_step=True,
-                tool_calls=(_usual_call(case, act(_TOOL_CALL_TOKENS)),),
-            )
+        for _ in range(steps):
+            result = fixtures[-1 if longest else len(fixtures) // 2]
+            made = ToolCall(name=case.tools[0].name, arguments=act(_TOOL_CALL_TOKENS), result=result)
+            step = Turn(role="assistant", content="", by_actor=True, tool_step=True, tool_calls=(made,))
             conversations = with_turn(conversations, step)
         reply = act(_ACTOR_TOKENS)
         conversations = with_turn(conversations, Turn(role="assistant", content=reply, by_actor=True))
@@ -226,13 +229,10 @@ def estimate(case: Case, instructions: str, models: Mapping[Role, Model]) -> lis
     return calls
 
 
-def _usual_call(case: Case, arguments: str) -> ToolCall:
-    tool = case.tools[0]
-    return ToolCall(
-        name=tool.name,
-        arguments=arguments,
-        result=str(tool.results[0].result if tool.results else tool.result),
-    )
+def _fixtures(case: Case) -> list[str]:
+    return [str(each.result) for tool in case.tools for each in tool.results] + [
+        str(tool.result) for tool in case.tools
+    ]
 
 
 def likely_tokens(request: Request, model: Model | None = None) -> int:

@@ -29,7 +29,7 @@ _PREVIEW_SIDE = 1200
 def image_file(data: bytes, name: str) -> ImageFile:
     """Raises `BadInput`, about `name`, unless the bytes are an image that every provider takes."""
     # Pillow is slow to import, and most packs have no image.
-    from PIL import Image
+    from PIL import Image, UnidentifiedImageError
 
     if len(data) > MAX_IMAGE_BYTES:
         raise TooLarge(f"{name} is larger than the limit of {size(MAX_IMAGE_BYTES)}. Scale it down.")
@@ -45,7 +45,7 @@ def image_file(data: bytes, name: str) -> ImageFile:
             image.load()
     except Image.DecompressionBombError:
         raise too_wide from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise BadInput(f"{name} is not a PNG, JPEG, WebP or GIF image. Save it as one of those.") from None
     except (OSError, SyntaxError, ValueError, EOFError):
         raise BadInput(f"{name} is damaged or cut short. Save it again.") from None

@@ -57,6 +57,8 @@ class Profile:
     critical: int
     """Both are means for a case."""
     calls: Calls
+    most_calls: Calls
+    """With every tool step that the cases allow."""
     longest_episode: Calls
     swapped: Profile | None = None
     """The same pass on the candidate's own model, if it has one."""
@@ -87,14 +89,17 @@ def profile(
 def _profile(cases: Iterable[Case], split: StoredSplit, models: Models, *, swapped: bool) -> Profile:
     families: Counter[str] = Counter()
     calls: Counter[Call] = Counter()
+    most_calls: Counter[Call] = Counter()
     longest: list[Call] = []
     criteria = critical = 0
     for case in cases:
         families[split.family_of(case)] += 1
         criteria += len(case.rubric)
         critical += sum(criterion.critical for criterion in case.rubric)
-        episode = [call._replace(swapped=swapped and call.role == "actor") for call in _episode(case, models)]
+        episode = list(_episode(case, models, swapped))
         calls.update(episode)
+        episode = list(_episode(case, models, swapped, longest=True)) if case.tools else episode
+        most_calls.update(episode)
         longest = max(longest, episode, key=_length)
     return Profile(
         cases=families.total(),
@@ -102,14 +107,14 @@ def _profile(cases: Iterable[Case], split: StoredSplit, models: Models, *, swapp
         criteria=round(criteria / families.total()),
         critical=int(critical / families.total() + 0.5),
         calls=calls,
+        most_calls=most_calls,
         longest_episode=Counter(longest),
     )
 
 
 def split_stage(name: StageName, split: Profile, arms: Sequence[int], repeats: float) -> Stage:
     """`arms` has the length of each arm's instructions, in bytes."""
-    calls = _on_arms(split, arms, repeats)
-    return Stage(name, calls, calls)
+    return Stage(name, _on_arms(split, arms, repeats), _on_arms(split, arms, repeats, "most_calls"))
 
 
 def confirmation_stage(name: StageName, split: Profile, arms: Sequence[int], usual: int, most: int) -> Stage:
@@ -117,7 +122,7 @@ def confirmation_stage(name: StageName, split: Profile, arms: Sequence[int], usu
     return Stage(
         name,
         _on_arms(split, arms, usual / len(arms) / split.cases),
-        _on_arms(split, arms, most / len(arms), longest=True),
+        _on_arms(split, arms, most / len(arms), "longest_episode"),
     )
 
 
@@ -159,10 +164,11 @@ def together(parts: Iterable[Calls]) -> Calls:
     return calls
 
 
-def _episode(case: Case, models: Models) -> Iterator[Call]:
+def _episode(case: Case, models: Models, swapped: bool, *, longest: bool = False) -> Iterator[Call]:
     unwritten = 0
-    for call in estimate(case, "", models):
-        yield Call(call.role, call.input_tokens, call.output_tokens, call.size + unwritten * BYTES_A_TOKEN)
+    for call in estimate(case, "".join(case.vars.values()), models, longest=longest):
+        most = call.size + unwritten * BYTES_A_TOKEN
+        yield Call(call.role, call.input_tokens, call.output_tokens, most, swapped and call.role == "actor")
         if (model := models.get(call.role)) and model.max_tokens:
             unwritten += model.max_tokens - call.output_tokens
 
@@ -171,10 +177,10 @@ def _length(episode: Sequence[Call]) -> tuple[int, int]:
     return len(episode), sum(call.most_input_tokens for call in episode)
 
 
-def _on_arms(split: Profile, arms: Sequence[int], passes: float, *, longest: bool = False) -> Calls:
-    """The last arm is the candidate. A pass is over the whole split, or over its `longest` episode alone."""
+def _on_arms(split: Profile, arms: Sequence[int], passes: float, which: str = "calls") -> Calls:
+    """The last arm is the candidate. `which` names the field of `Profile` that makes one pass."""
     profiles = [*[split] * (len(arms) - 1), split.swapped or split]
-    calls = (each.longest_episode if longest else each.calls for each in profiles)
+    calls = (getattr(each, which) for each in profiles)
     return together(
         {_with_instructions(call, arm): times * passes for call, times in each.items()}
         for arm, each in zip(arms, calls, strict=True)

@@ -17,6 +17,7 @@ from evalfarm_gate.runs import no_worse, ratios
 from evalfarm_gate.runs.batching import require_batch_apis
 from evalfarm_gate.runs.draft import Draft
 from evalfarm_gate.runs.savings.reuse import require_reusable
+from evalfarm_gate.runs.variables import require_filled
 
 Check = Callable[[], object]
 """It raises `BadInput` or `Refused`, and writes nothing."""
@@ -33,6 +34,7 @@ def prerequisites(draft: Draft) -> Iterator[Check]:
 
 
 def checks(draft: Draft, called: Sequence[tuple[Role, Model]], *, naming_cases: bool) -> Iterator[Check]:
+    yield partial(require_filled, draft.project.store, draft.pack, draft.splits, draft.instructions)
     if draft.request.reuse:
         yield partial(require_reusable, draft.request, called)
     if draft.request.batch:

@@ -20,6 +20,7 @@ from evalfarm_gate.runs import no_worse
 from evalfarm_gate.runs.candidates import identity_of, require_a_change
 from evalfarm_gate.runs.kinds import kind_of
 from evalfarm_gate.runs.state import Run, load_run
+from evalfarm_gate.runs.variables import unfilled_warnings
 
 _TAKEN_BY_ALL = {"kind", "pack", "key", "force", "max_calls", "max_cost", "run_labels", "reuse", "batch"}
 
@@ -108,7 +109,20 @@ class Draft:
             return None
         return no_worse.try_of(self.pack.splits["validation"], self.generation.revision, self.identity)
 
+    @cached_property
+    def instructions(self) -> list[str]:
+        """Of each revision that the run is known to try."""
+        store, swept = self.project.store, self.request.revisions
+        if swept:
+            return [
+                each.instructions or store.get(pointer.resolve(store, each.name), Revision).instructions
+                for each in swept
+            ]
+        tried = (self._first, self.candidate) if "actor" in self.roles else ()
+        return [each.instructions for each in tried if each]
+
     def warnings(self, splits: Iterable[Split]) -> Iterator[str]:
+        yield from unfilled_warnings(self.project.store, self.pack, self.instructions)
         for split in splits:
             if copies := len(split_of(self.project.store, self.pack, split).merged):
                 yield f"{split}: {copies:,} of its families are copies of others, and are counted with them."
