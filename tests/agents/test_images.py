@@ -30,7 +30,10 @@ def saved(image, kind="PNG", **options):
 
 
 def inline(data):
-    return {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{base64.b64encode(data).decode()}"}}
+    return {
+        "type": "image_url",
+        "image_url": {"url": f"data:image/png;base64,{base64.b64encode(data).decode()}"},
+    }
 
 
 def row(name, *content, split="train"):
@@ -130,7 +133,10 @@ def test_pictures_with_no_text_are_families_of_their_own_unless_they_are_copies(
 
 def test_the_hash_is_a_stored_format():
     noise = Image.frombytes("L", (64, 64), random.Random(0).randbytes(64 * 64))
-    assert perceptual_hash(image_file(saved(noise), "it")).tobytes().hex() == "8dc3694e2739d8bb3b68b8ea18496a9a27cea63a2b8030093fc7dd3925c5a9e7"
+    assert (
+        perceptual_hash(image_file(saved(noise), "it")).tobytes().hex()
+        == "8dc3694e2739d8bb3b68b8ea18496a9a27cea63a2b8030093fc7dd3925c5a9e7"
+    )
 
 
 def pictured(workspace, cases):
@@ -148,16 +154,24 @@ def test_images_reach_actor_judge_and_reader_are_stored_once_and_stay_sealed(wor
     workspace.simulator.behaviour.intercept = lambda call: bodies.append((call.role, json.dumps(call.body)))
     run = workspace.experiment("promote", pictured(workspace, make_cases(("validation", "holdout"))), BETTER)
     shown, sealed = (base64.b64encode(drawing(split)).decode() for split in ("validation", "holdout"))
-    assert [sum(shown in body for who, body in bodies if who == role) for role in ("actor", "judge")] == [12, 12]
+    assert [sum(shown in body for who, body in bodies if who == role) for role in ("actor", "judge")] == [
+        12,
+        12,
+    ]
     stored = [path for path in (workspace.folder / ".evalfarm").rglob("*") if path.is_file()]
     (file,) = [path for path in stored if sealed.encode() in path.read_bytes()]
 
     here = f"/v1/projects/default/runs/{run['id']}"
     page = gate.get(f"{here}/export", params={"format": "html"}).text
     assert (shown in page, sealed in page) == (True, False)
-    image = gate.get(f"{here}/splits/validation/episodes").json()["items"][0]["conversations"][0][0]["images"][0]
+    image = gate.get(f"{here}/splits/validation/episodes").json()["items"][0]["conversations"][0][0][
+        "images"
+    ][0]
     assert gate.get(f"{here}/splits/validation/images/{image['digest']}").content == drawing("validation")
-    codes = [gate.get(f"{here}/splits/{split}/images/{file.name}").status_code for split in ("validation", "holdout")]
+    codes = [
+        gate.get(f"{here}/splits/{split}/images/{file.name}").status_code
+        for split in ("validation", "holdout")
+    ]
     assert codes == [404, 403]
     workspace.json("holdout", "unseal", run["id"])
     assert gate.get(f"{here}/splits/holdout/images/{file.name}").content == drawing("holdout")
@@ -177,7 +191,11 @@ def test_a_gate_takes_inline_images_and_never_reads_a_path(workspace):
     for path in (str(own), "own.png"):
         assert "has no folder" in upload(row("a", QUESTION, {"type": "image", "path": path})).text
     sent = gate.post("/v1/projects/default/images", content=drawing(2)).json()
-    for image, status in ((sent, 201), (sent | {"width": 1}, 400), (sent | {"digest": "sha256:" + "0" * 64}, 400)):
+    for image, status in (
+        (sent, 201),
+        (sent | {"width": 1}, 400),
+        (sent | {"digest": "sha256:" + "0" * 64}, 400),
+    ):
         message = {"role": "user", "content": QUESTION, "images": [image]}
         assert upload(row("a") | {"messages": [message]}).status_code == status
     case = row("a", QUESTION, inline(drawing(3)))
@@ -189,5 +207,7 @@ def test_a_cost_cap_reserves_the_most_that_an_image_can_cost(workspace):
     workspace.configure(role_extra=prices)
     workspace.init()
     pack = workspace.pack(pictured(workspace, make_cases("train", 1)))
-    run = workspace.json("teaching-bench", "--cases", pack, "--max-cost", 0.9 * MOST_TOKENS_AN_IMAGE / 1e6, exit=5)
+    run = workspace.json(
+        "teaching-bench", "--cases", pack, "--max-cost", 0.9 * MOST_TOKENS_AN_IMAGE / 1e6, exit=5
+    )
     assert (run["error"]["code"], run["usage"]["input_tokens"] < 100) == ("max_cost", True)

@@ -15,11 +15,14 @@ from tests.support.packs import BASE, make_cases
 def test_every_step_that_init_prints_works_as_printed(workspace):
     (workspace.folder / "evalfarm.toml").unlink()
     *_, bench, promotion = (
-        workspace.json(*shlex.split(step)[1:]) for step in workspace.json("init", "--example", "support")["next"]
+        workspace.json(*shlex.split(step)[1:])
+        for step in workspace.json("init", "--example", "support")["next"]
     )
     assert (bench["execution"], promotion["activated"]) == ("simulated", True)
     export = workspace.run("runs", "export", bench["id"], "--format", "jsonl").out
-    episode = next(each for each in map(json.loads, export.splitlines()) if each.get("case_id") == "two-orders")
+    episode = next(
+        each for each in map(json.loads, export.splitlines()) if each.get("case_id") == "two-orders"
+    )
     assert [len(turn["tool_calls"]) for turn in episode["conversations"][0]] == [0, 2, 0]
     assert (episode["vars"]["customer"], "A-1003 is being packed" in episode["reply"]) == ("Dana", True)
     plan = workspace.json("plan", "teaching-bench", "--cases", "pack.jsonl")
@@ -33,7 +36,11 @@ def test_with_a_subject_no_role_hears_of_a_tutor(workspace):
     workspace.simulator.behaviour.intercept = lambda call: heard.setdefault(call.role, []).append(call.text)
     cases = make_cases(("train", "validation"), 1)
     for case in cases:
-        case |= {"persona": "In a hurry.", "max_turns": 2, "rubric": [{"id": "ask", "description": "Asks a question."}]}
+        case |= {
+            "persona": "In a hurry.",
+            "max_turns": 2,
+            "rubric": [{"id": "ask", "description": "Asks a question."}],
+        }
     workspace.run("auto-improve", "--cases", workspace.pack(cases), "--no-promote")
     for role in ROLES[1:]:
         request = max(heard[role], key=len)
@@ -45,7 +52,10 @@ def test_with_a_subject_no_role_hears_of_a_tutor(workspace):
 
 def test_variables_are_plain_substitution_in_one_pass():
     values = {"name": "{{shop}} \\1", "shop": "Mugs"}
-    assert filled('{{ name }} of {{shop}}: {{other}} {{"a": 1}}', values) == '{{shop}} \\1 of Mugs: {{other}} {{"a": 1}}'
+    assert (
+        filled('{{ name }} of {{shop}}: {{other}} {{"a": 1}}', values)
+        == '{{shop}} \\1 of Mugs: {{other}} {{"a": 1}}'
+    )
 
 
 @pytest.mark.parametrize(("lacking", "named"), [(0, True), (-1, False)])

@@ -52,6 +52,7 @@ WITHIN_A_PROJECT = {
     "GET /runs/{run}/export": READ,
     "POST /runs/{run}/pause": RUN,
     "POST /runs/{run}/resume": RUN,
+    "GET /runs/{run}/splits/{split}/changes": READ,
     "GET /runs/{run}/splits/{split}/episodes": READ,
     "GET /runs/{run}/splits/{split}/families": READ,
     "GET /runs/{run}/splits/{split}/images/{image}": READ,

@@ -94,7 +94,7 @@ def command_lines(workspace, runs):
     for run in (run["id"] for run in runs):
         yield from (f"runs {verb} {run} {reports}" for verb in ("show", "watch", "resume"))
         yield from (f"runs export {run} --format {form}" for form in ("html", "jsonl", "csv"))
-        yield from (f"runs {verb} {run}" for verb in ("pause", "cancel"))
+        yield from (f"runs {verb} {run}" for verb in ("pause", "cancel", "rejudge"))
         yield from (f"runs show {run} --by {field} {reports}" for field in ("family", "metadata.level"))
         yield f"judge sample {run} --output report.csv --force"
         yield f"judge calibrate --run {run} --labels sheet.csv"

@@ -91,10 +91,26 @@ def test_each_step_is_a_job_and_the_judge_sees_calls_and_results_in_order(bench,
         assert len(json.dumps(seen.body)) < step.size
     assert "FIXTURE" not in json.dumps(server.seen[1].body)
     sent = server.seen[3].body["messages"]
-    assert [each["role"] for each in sent[2:]] == ["assistant", "tool", "tool", "assistant", "tool", "assistant", "user"]
+    assert [each["role"] for each in sent[2:]] == [
+        "assistant",
+        "tool",
+        "tool",
+        "assistant",
+        "tool",
+        "assistant",
+        "user",
+    ]
     assert sent[2]["reasoning_content"] == "SECRET"
     shown = server.seen[4].text
-    told = ["Looking.", '{"status": "lost"}', "no tool called", "FIXTURE", "It is lost.", "Thanks.", "Goodbye."]
+    told = [
+        "Looking.",
+        '{"status": "lost"}',
+        "no tool called",
+        "FIXTURE",
+        "It is lost.",
+        "Thanks.",
+        "Goodbye.",
+    ]
     assert sorted(told, key=shown.index) == told
     assert 'number="3">' in shown
     assert "SECRET" not in shown + bench.body(attempts[3]).model_dump_json()

@@ -148,6 +148,30 @@ class Client:
             encoding=encoding,
         )
 
+    def rejudge(
+        self,
+        run_id: str,
+        cases: str | os.PathLike[str] | None = None,
+        *,
+        batch: bool = False,
+        key: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        max_calls: int | None = None,
+        max_cost: float | None = None,
+        encoding: str | None = None,
+    ) -> Run:
+        """Start a run that grades that run's replies under today's judge. `cases` gives new rubrics."""
+        options = {
+            "batch": batch,
+            "max_calls": max_calls,
+            "max_cost": max_cost,
+            "run_labels": dict(labels or {}),
+        }
+        cases = cases or self.run(run_id).pack
+        return runs.submit(
+            self._gate, "rejudge", cases, from_run=run_id, key=key, encoding=encoding, **options
+        )
+
     def run(self, run_id: str, *, by: str | None = None) -> Run:
         """`by` adds `slices` to each unsealed split. It is id, family, domain or metadata.KEY."""
         return runs.fetch_sliced(self._gate, run_id, by)

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from evalfarm.commands.options import cap_options, report_options
+from evalfarm.commands.rejudge import rejudge
 from evalfarm.commands.run_export import export
 from evalfarm.commands.run_list import list_runs
 from evalfarm.embedded.reach import farm_options, reach
@@ -18,10 +19,11 @@ run_argument = click.argument("run_id", metavar="ID")
 
 @click.group()
 def runs() -> None:
-    """List, show, watch, pause, resume, cancel and export runs."""
+    """List, show, watch, pause, resume, cancel, rejudge and export runs."""
 
 
 runs.add_command(export)
+runs.add_command(rejudge)
 runs.add_command(list_runs)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from evalfarm.output.arms import render_arms
 from evalfarm.output.calibration import render_calibration
+from evalfarm.output.rejudge import render_changes
 from evalfarm.output.search import render_search
 from evalfarm.output.terminal import Piece, Terminal
 from evalfarm_core.api import phrases, tables
@@ -32,6 +33,8 @@ def render_run(run: RunDocument, terminal: Terminal) -> None:
         _missing(split, terminal)
         for remark in phrases.remarks(split):
             terminal.single_line((f"  {remark}", "dim"))
+        if run.rejudgment and name in run.rejudgment.splits:
+            render_changes(run.rejudgment.splits[name], terminal)
         if name == "train" and run.search:
             render_search(run.search, terminal)
             if run.proposal:
@@ -55,6 +58,8 @@ def render_run(run: RunDocument, terminal: Terminal) -> None:
 
 
 def _subject(run: RunDocument) -> str:
+    if run.rejudgment:
+        return f"  of run {run.rejudgment.run}"
     revisions = [short(digest) for digest in (run.incumbent, run.candidate) if digest]
     if run.gated:
         return f"  {' -> '.join(revisions)}, {run.policy} policy, goal {run.goal}"

@@ -234,6 +234,11 @@ def count(number: int, noun: str) -> str:
 
 
 def _finding(run: RunDocument) -> str:
+    if run.rejudgment:
+        return " ".join(
+            f"In {name}, {each.sentence[0].lower()}{each.sentence[1:]}"
+            for name, each in run.rejudgment.splits.items()
+        )
     if run.calibration and run.calibration.overall:
         overall = run.calibration.overall
         return f"The judge agrees with {overall.agreement.value:.0%} of {count(overall.n, 'label')}."

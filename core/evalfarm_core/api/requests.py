@@ -80,7 +80,8 @@ class RunRequest(CapsRequest):
     goal: Goal = "better"
     """What `compare` or `promote` must show. The margin of `no-worse` is the farm's."""
     from_run: RunId | None = None
-    """For `compare` and `promote`, the run whose candidate is tested, in place of `instructions`."""
+    """For `compare` and `promote`, the run whose candidate is tested, in place of `instructions`.
+    For `rejudge`, the run whose replies are graded."""
     rounds: Rounds = 1
     proposals: Proposals = 1
     """With more than one of either, `auto-improve` searches on training before it tests one finalist."""

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Literal
 
 from evalfarm_core.api.base import Document, Nested, Open, Page, Problem, when_set
+from evalfarm_core.api.rejudge import RejudgmentDocument
 from evalfarm_core.api.revisions import Skill
 from evalfarm_core.api.scores import Caution, LengthEffect, Slice, UnstableCase
 from evalfarm_core.api.search import SearchDocument
@@ -15,7 +16,7 @@ from evalfarm_core.model.results import Flag
 from evalfarm_core.model.roles import ExecutionKind, Role
 from evalfarm_core.settings.schema import Policy
 
-Kind = Literal["teaching-bench", "compare", "promote", "auto-improve", "sweep", "calibrate", "try"]
+Kind = Literal["teaching-bench", "compare", "promote", "auto-improve", "sweep", "calibrate", "try", "rejudge"]
 Status = Literal["running", "paused", "cancelled", "refused", "completed", "accepted", "rejected", "invalid"]
 StageName = Literal[
     "train",
@@ -359,6 +360,7 @@ class RunDocument(Document):
     proposal: ProposalDocument | None = when_set()
     search: SearchDocument | None = when_set()
     calibration: CalibrationDocument | None = when_set()
+    rejudgment: RejudgmentDocument | None = when_set()
     notes: list[str]
     validation_only: bool = False
     """It promotes with no holdout, as promote_no_worse = "validation" allows."""

@@ -78,6 +78,8 @@ class Spec(Stored):
     """A release can neither decide nor verify a run under rules that came after it."""
     goal: Goal = "better"
     margin: float = DEFAULT_MARGIN
+    rejudgment: Digest | None = None
+    """The replies that a rejudge grades. Its actors wrote those, and are not called."""
     partial: bool = False
     where: tuple[str, ...] = ()
     selections: dict[Split, Digest] = {}
@@ -123,7 +125,7 @@ class Spec(Stored):
     def called(self) -> list[tuple[Role, Model]]:
         """Each model as the run calls it: a sweep has an actor for each arm, and a model swap has two."""
         own = filter(None, (self.models.get("actor"), self.candidate_actor))
-        actors = [arm.actor for arm in self.variants] or list(own)
+        actors = [] if self.rejudgment else [arm.actor for arm in self.variants] or list(own)
         called: list[tuple[Role, Model]] = [("actor", actor) for actor in actors]
         return called + [(role, model) for role, model in self.models.items() if role != "actor"]
 

@@ -106,7 +106,8 @@ def run_document(run: Run) -> RunDocument:
 def _execution(run: Run) -> ExecutionKind:
     """One simulated arm makes the whole run simulated."""
     judge = run.spec.models.get("judge")
-    actors = [model for role, model in run.spec.called() if role == "actor"] or [run.spec.models["judge"]]
+    actors = [model for role, model in run.spec.called() if role == "actor"]
+    actors = actors or [run.spec.models.get("actor") or run.spec.models["judge"]]
     found = [execution_of(actor, judge) for actor in actors]
     return "simulated" if "simulated" in found else found[-1]
 
@@ -189,7 +190,8 @@ def _usage(run: Run, progress: Progress | None) -> Usage:
     spends = [stage.spend for stage in run.state.stages]
     if progress:
         spends[-1] = progress.spend
-    roles = by_role(spends)
+    called = {role for role, _ in run.spec.called()}
+    roles = {role: spend for role, spend in by_role(spends).items() if role in called}
     whole = total(roles.values())
     return Usage(
         calls=whole.calls,

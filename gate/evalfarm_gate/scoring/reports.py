@@ -185,6 +185,8 @@ class SplitReport(Stored):
     most_unstable: tuple[UnstableCase, ...] = ()
     length: LengthEffect | None = None
     warnings: tuple[Caution, ...] = ()
+    changes: Digest | None = None
+    """Of a rejudge: how its marks differ from the earlier run's."""
 
     @property
     def invalid(self) -> bool:
@@ -218,4 +220,4 @@ class SplitReport(Stored):
     def _substance(self, figures: tuple[str, ...]) -> list[object]:
         counts = [self.expected, self.families, self.gaps.count, self.reasons, self.confirm, self.next_look]
         decided = [getattr(self.decision, name) for name in figures] if self.decision else []
-        return [*counts, *(arm.score for arm in self.arms), *decided]
+        return [*counts, self.changes, *(arm.score for arm in self.arms), *decided]

@@ -17,6 +17,7 @@ _KINDS = {
     "compare": "evalfarm_gate.runs.kinds.compare:Compare",
     "promote": "evalfarm_gate.runs.kinds.promote:Promote",
     "calibrate": "evalfarm_gate.runs.kinds.calibrate:Calibrate",
+    "rejudge": "evalfarm_gate.runs.kinds.rejudge.kind:Rejudge",
     "auto-improve": "evalfarm_gate.improve.kind:AutoImprove",
 }
 

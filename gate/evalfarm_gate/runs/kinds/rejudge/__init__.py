@@ -1,0 +1,1 @@
+"""`rejudge`: an earlier run's stored replies, graded again. It calls no actor and activates nothing."""
