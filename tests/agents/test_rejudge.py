@@ -117,11 +117,11 @@ def test_a_reply_whose_judgment_failed_can_be_rejudged_but_a_missing_reply_canno
         )
 
 
-@pytest.mark.parametrize("policy", ["large-pack", "sequential"])
-def test_a_run_of_several_looks_keeps_its_scores_under_the_same_judge(workspace, policy):
+@pytest.mark.parametrize(("policy", "families"), [("large-pack", 8), ("sequential", 12)])
+def test_a_run_of_several_looks_keeps_its_scores_under_the_same_judge(workspace, policy, families):
     workspace.configure(f'[gate]\npolicy = "{policy}"\n')
     workspace.init()
-    cases = make_cases("validation", 8)
+    cases = make_cases("validation", families)
     first = workspace.experiment("compare", with_regression(cases, cases[0]["family"]), BETTER, exit=1)
     before = first["splits"]["validation"]
     assert before["confirmation_episodes"] or before["looks"] > 1
