@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import base64
 import io
+import struct
 import warnings
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from evalfarm_core.errors import BadInput, TooLarge
@@ -54,17 +56,32 @@ def image_file(data: bytes, name: str) -> ImageFile:
 
 def as_seen(file: ImageFile, side: int) -> Image:
     """The picture as a viewer shows it: upright, on white, and scaled down to at most `side` pixels."""
-    from PIL import Image, ImageOps
+    from PIL import Image
 
-    with warnings.catch_warnings(action="ignore"), _opened(base64.b64decode(file.data)) as image:
-        image.draft(None, (side, side))
-        upright = ImageOps.exif_transpose(image)
-        if upright.mode.startswith("I"):
-            # Converting 16-bit grey would clip nearly all of it to white.
-            upright = upright.convert("I").point(lambda value: value / 256).convert("L")
-        picture = upright.convert("RGBA")
-    picture.thumbnail((side, side))
+    picture = _decoded(file, side, "RGBA", upright=True)
     return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture).convert("RGB")
+
+
+def as_stored(file: ImageFile, side: int) -> Image:
+    """The picture as a program that ignores orientation and transparency would save it again."""
+    return _decoded(file, side, "RGB", upright=False)
+
+
+def _decoded(file: ImageFile, side: int, mode: str, *, upright: bool) -> Image:
+    from PIL import ImageOps
+
+    with warnings.catch_warnings(action="ignore"), _opened(base64.b64decode(file.data)) as opened:
+        opened.draft(None, (side, side))
+        image = opened
+        # Cameras write broken EXIF data, which viewers pass over.
+        with suppress(SyntaxError, ValueError, TypeError, struct.error):
+            image = ImageOps.exif_transpose(opened) if upright else opened
+        if image.mode.startswith("I"):
+            # Converting 16-bit grey would clip nearly all of it to white.
+            image = image.convert("I").point(lambda value: value / 256).convert("L")
+        picture = image.convert(mode)
+    picture.thumbnail((side, side))
+    return picture
 
 
 def preview_url(file: ImageFile) -> str:

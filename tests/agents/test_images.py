@@ -29,6 +29,18 @@ def saved(image, kind="PNG", **options):
     return buffer.getvalue()
 
 
+def sideways(seed):
+    """As a phone stores a photograph."""
+    (exif := Image.Exif())[0x0112] = 6
+    return saved(Image.open(io.BytesIO(drawing(seed))).rotate(90, expand=True), "JPEG", exif=exif)
+
+
+def transparent(seed):
+    image = Image.new("RGBA", (320, 240))
+    image.putalpha(Image.open(io.BytesIO(drawing(seed))).convert("L").point(lambda value: 255 - value))
+    return saved(image)
+
+
 def inline(data):
     return {
         "type": "image_url",
@@ -105,12 +117,16 @@ def test_an_image_that_cannot_be_sent_is_named_when_the_pack_is_read(tmp_path, p
         ([drawing(1), drawing(2)], [drawing(1), drawing(3)], False),
         ([drawing(1)], [drawing(1, "JPEG", 0.6, quality=50)], True),
         ([drawing(1)], [drawing(1, "WEBP", 1.5)], True),
+        ([sideways(1)], [drawing(1)], True),
+        ([sideways(1)], [saved(Image.open(io.BytesIO(sideways(1))), "JPEG")], True),
+        ([transparent(1)], [transparent(2)], False),
+        ([transparent(1)], [drawing(1)], True),
         ([], [drawing(1)], True),
         ([drawing(1)], [], True),
         ([drawing(1)], [drawing(2), drawing(1)], True),
         ([drawing(1), drawing(2)], [drawing(2)], True),
     ],
-    ids=range(8),
+    ids=range(12),
 )
 def test_the_same_text_is_a_new_task_only_if_both_have_images_that_differ(tmp_path, known, new, same):
     def prints(*rows):
@@ -131,10 +147,19 @@ def test_pictures_with_no_text_are_families_of_their_own_unless_they_are_copies(
     assert survey(pack.cases(), pack.images).merged["train"] == {"p3": "p0"}
 
 
+@pytest.mark.parametrize(("mode", "kind"), [("I;16", "PNG"), ("P", "GIF"), ("CMYK", "JPEG"), ("LA", "PNG")])
+def test_the_way_that_colours_are_stored_makes_no_new_image(tmp_path, mode, kind):
+    grey = Image.open(io.BytesIO(drawing(1))).convert("L")
+    source = grey.convert("I").point(lambda value: value * 256) if mode == "I;16" else grey
+    copy = saved(source.convert(mode), kind, exif=b"Exif\0\0broken")
+    pack = read(tmp_path, row("a", inline(drawing(1))), row("b", inline(copy)))
+    assert survey(pack.cases(), pack.images).merged["train"] == {"b": "a"}
+
+
 def test_the_hash_is_a_stored_format():
     noise = Image.frombytes("L", (64, 64), random.Random(0).randbytes(64 * 64))
     assert (
-        perceptual_hash(image_file(saved(noise), "it")).tobytes().hex()
+        perceptual_hash(image_file(saved(noise), "it"))[0].tobytes().hex()
         == "8dc3694e2739d8bb3b68b8ea18496a9a27cea63a2b8030093fc7dd3925c5a9e7"
     )
 
