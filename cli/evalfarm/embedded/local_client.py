@@ -11,6 +11,7 @@ from typing import Any
 from evalfarm.client import runs
 from evalfarm.client.client import Client, Run
 from evalfarm.embedded.farm import LocalGate, driving
+from evalfarm.embedded.opening import attended
 from evalfarm_core.errors import BadInput
 from evalfarm_core.settings.file import FILE_NAME, SettingsFile
 
@@ -79,7 +80,7 @@ class LocalClient(Client):
                 return
         try:
             if self._goes_on(run):
-                with driving(self._farm, (self._gate.project, run)):
+                with attended(self._farm, writing=True), driving(self._farm, (self._gate.project, run)):
                     while self._goes_on(run):
                         self._closing.wait(_POLL_SECONDS)
         finally:
