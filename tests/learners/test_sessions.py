@@ -122,6 +122,6 @@ def test_the_manuals_examples_run_and_it_lists_every_public_name(workspace, monk
     text = MANUAL.read_text()
     for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(example, {})
-    assert capsys.readouterr().out.splitlines() == [BASE, "1 of 5", "accepted 0.25"]
+    assert capsys.readouterr().out.splitlines() == [BASE, "1 of 5", f"{BASE} False True", "accepted 0.25"]
     methods = [name for name in vars(Client) if not name.startswith("_")]
     assert [name for name in (*evalfarm.__all__, *methods) if f"`{name}" not in text] == []

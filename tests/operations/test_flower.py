@@ -185,7 +185,7 @@ def test_the_batches_of_a_killed_worker_fail_and_those_of_a_live_one_do_not():
     state, now = State(), time.time()
     for worker, heard in (("killed", now - 60), ("alive", now)):
         event = {"hostname": worker, "timestamp": heard, "local_received": heard, "clock": 1}
-        state.event({**event, "type": "worker-heartbeat", "active": 1})
+        state.event({**event, "type": "worker-heartbeat", "freq": 2, "active": 1})
         state.event({**event, "type": "task-started", "uuid": worker})
     fail_lost_tasks(state)
     assert {name: task.state for name, task in state.tasks.items()} == {

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-ALPHA = 0.007
+ALPHA = 0.005
 """The chance of a false alarm, which must stay under 1 in 100 nights."""
 EARLIER_BENCHES = 30
 _RESAMPLES = 4999
