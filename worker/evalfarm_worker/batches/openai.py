@@ -12,7 +12,6 @@ import httpx
 from evalfarm_core.protocol.submissions import BatchProblem, Submission
 from evalfarm_worker.batches.api import Gone, Search, Server, Status, as_json, id_in
 from evalfarm_worker.providers.calls import Response, count, malformed, mapping, sequence, string
-from evalfarm_worker.providers.openai import openai_url
 
 _ENDED = ("completed", "failed", "expired", "cancelled")
 _NOT_RUN = ("batch_expired", "batch_cancelled")
@@ -24,8 +23,11 @@ _FILE_SECONDS = 14 * 24 * 3600
 class OpenAIBatches:
     def __init__(self, server: Server) -> None:
         self._server = server
-        live = urlsplit(server.provider.url(server.endpoint)).path
-        self._route = "/v1/responses" if live.endswith("/responses") else "/v1/chat/completions"
+        live = urlsplit(server.provider.url(server.endpoint))
+        route = "/responses" if live.path.endswith("/responses") else "/chat/completions"
+        self._route = f"/v1{route}"
+        # Azure's older addresses name a deployment, but files and batches belong to the whole resource.
+        self._root = live._replace(path=live.path.removesuffix(route).partition("/deployments/")[0])
 
     async def check(self) -> None:
         if not isinstance((await self._server.get(self._url("batches"), limit=1)).get("data"), list):
@@ -131,14 +133,8 @@ class OpenAIBatches:
             query["after"] = id_in(items[-1])
 
     def _url(self, *parts: str) -> str:
-        endpoint = self._server.endpoint
-        base = urlsplit(endpoint.model.base_url)
-        # Azure's older addresses name a deployment, but files and batches belong to the whole resource.
-        root = base._replace(
-            path=base.path.partition("/deployments/")[0].rstrip("/").removesuffix("/responses")
-        )
-        route = "".join("/" + quote(part, safe="") for part in parts)
-        return openai_url(root.geturl(), route, endpoint.settings.api_version)
+        path = "/".join([self._root.path, *(quote(part, safe="") for part in parts)])
+        return self._root._replace(path=path).geturl()
 
 
 def _file_name(submission: Submission) -> str:
