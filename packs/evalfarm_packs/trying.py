@@ -38,6 +38,14 @@ def rows_to_try(
     sheet = (
         read_sheet(Path(rows), options) if isinstance(rows, str | os.PathLike) else sheet_of(rows, options)
     )
+    unfilled = [name for name in variables if not {"vars", f"vars.{name}"} & {*sheet.columns, *columns}]
+    if unfilled:
+        sheet.pack.close()
+        name = unfilled[0]
+        raise BadInput(
+            f'The instructions use {{{{{name}}}}}, and there is no column "{name}". Add one, or name it with '
+            f"--column vars.{name}=NAME. If the braces are meant as text, add --column vars.{name}="
+        )
     if "holdout" not in sheet.splits.values():
         return TriedRows(sheet.pack, sheet.columns, sheet.unused, 0)
     with sheet.pack as whole:

@@ -124,6 +124,14 @@ def test_a_row_with_no_question_is_left_out_with_a_warning(file):
         assert len(tried(file("q.csv", CLEAN + ",10,,Total\n"))[0]) == 2
 
 
+def test_a_variable_with_no_column_is_named_unless_it_is_meant_as_text(file):
+    with pytest.raises(BadInput, match=r'use {{name}}, and there is no column "name"'):
+        tried(file("q.csv", CLEAN), instructions="Greet {{name}}.")
+    assert (
+        "vars" not in tried(file("q.csv", CLEAN), instructions="Write {{name}}.", **{"vars.name": ""})[0][0]
+    )
+
+
 def test_a_column_fills_the_variable_of_its_name(file):
     (one,), _ = tried(
         file("q.csv", "Question,Answer,First name\na,b,Ada\n"), instructions="Greet {{ first_name }}."
