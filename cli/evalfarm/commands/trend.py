@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from evalfarm.commands.encoding import encoding_option
 from evalfarm.commands.options import FILE, cases_option
 from evalfarm.embedded.reach import farm_options, reach
 from evalfarm.output.result import Output
@@ -18,6 +19,7 @@ from evalfarm_core.errors import BadInput
 @click.option("--fail-on-drift", is_flag=True, help="Exit 1 if the newest bench is worse beyond noise.")
 @click.option("--limit", type=click.IntRange(1, 100_000), metavar="N", help="The newest N. [default: 365]")
 @click.option("--plot", type=FILE, metavar="FILE", help="Write the plot as an SVG image.")
+@encoding_option
 @farm_options
 def trend(cases: str, fail_on_drift: bool, limit: int | None, plot: Path | None) -> Output:
     """Show the score, cost and latency of a pack's benches over time, and test for drift.
