@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from html import escape
 
@@ -48,11 +49,7 @@ def _panel(points: Sequence[TrendPoint], xs: list[float], name: str, title: str,
     known = [(point, x, getattr(point, name)) for point, x in zip(points, xs, strict=True)]
     known = [each for each in known if each[2] is not None]
     values = [value for _, _, value in known]
-    # A drift of a few hundredths must show, so scores do not start from zero.
-    low, high = (
-        (max(0, min(values) - 0.05), min(1, max(values) + 0.05)) if name == "score" else (0, max(values))
-    )
-    high = high or 1
+    low, high = _score_axis(values) if name == "score" else (0, _rounded_up(max(values)))
 
     def y(value: float) -> float:
         return top + _PANEL * (high - value) / (high - low)
@@ -68,6 +65,16 @@ def _panel(points: Sequence[TrendPoint], xs: list[float], name: str, title: str,
         note = escape(one_line("; ".join([f"{point.run}: {value:.3g}", *point.notes()])))
         yield f'<circle cx="{x:.1f}" cy="{y(value):.1f}" r="3" stroke="{_LINE}" {fill}>'
         yield f"<title>{note}</title></circle>"
+
+
+def _score_axis(scores: list[float]) -> tuple[float, float]:
+    """It does not start from zero, because a drift of a few hundredths must show."""
+    return max(0, math.ceil(min(scores) * 10) - 1) / 10, min(10, math.floor(max(scores) * 10) + 1) / 10
+
+
+def _rounded_up(value: float) -> float:
+    unit: float = 10 ** math.floor(math.log10(value or 1))
+    return max(1, math.ceil(value / unit)) * unit
 
 
 def _text(x: float, y: float, text: str, anchor: str) -> str:
