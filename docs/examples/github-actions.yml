@@ -1,13 +1,13 @@
 # Save as .github/workflows/evalfarm.yml.
 # Variables: EVALFARM_URL, and EVALFARM_SOURCE (a wheel's address, or git+https://... at a fixed commit).
-# Secrets: EVALFARM_RUN_TOKEN; and EVALFARM_PROMOTE_TOKEN, in an environment that only main may use.
+# Secrets: EVALFARM_RUN_TOKEN; and EVALFARM_PROMOTE_TOKEN, in an environment that only release tags may use.
+# A pull request asks whether the instructions are no worse, and a release whether they are better.
 name: evalfarm
 on:
   pull_request:
     paths: [instructions.md]
   push:
-    branches: [main]
-    paths: [instructions.md]
+    tags: ["v*"]
 
 env:
   EVALFARM_URL: ${{ vars.EVALFARM_URL }}
@@ -29,7 +29,7 @@ jobs:
           COMMIT: ${{ github.event.pull_request.head.sha }}
           NUMBER: ${{ github.event.number }}
         run: >-
-          evalfarm compare --cases tutor --candidate instructions.md
+          evalfarm compare --cases tutor --candidate instructions.md --goal no-worse
           --label "commit=$COMMIT" --label "branch=$GITHUB_HEAD_REF" --label "pr=$NUMBER"
           --key "github-$GITHUB_RUN_ID" --junit evalfarm.xml --markdown evalfarm.md
       - name: Comment

@@ -1,6 +1,7 @@
 # Add to .gitlab-ci.yml.
 # Variables: EVALFARM_URL, EVALFARM_SOURCE (a wheel's address, or git+https://... at a fixed commit),
-# EVALFARM_RUN_TOKEN (masked) and EVALFARM_PROMOTE_TOKEN (masked and protected).
+# EVALFARM_RUN_TOKEN (masked) and EVALFARM_PROMOTE_TOKEN (masked and protected; protect the tags v* too).
+# A merge request asks whether the instructions are no worse, and a release whether they are better.
 .evalfarm:
   image: python:3.13
   before_script:
@@ -22,7 +23,7 @@ compare:
   script:
     - export EVALFARM_TOKEN="$EVALFARM_RUN_TOKEN"
     - >-
-      evalfarm compare --cases tutor --candidate instructions.md
+      evalfarm compare --cases tutor --candidate instructions.md --goal no-worse
       --label "commit=$CI_COMMIT_SHA" --label "branch=$CI_COMMIT_REF_NAME" --label "pr=$CI_MERGE_REQUEST_IID"
       --key "gitlab-$CI_PIPELINE_ID" --junit evalfarm.xml --markdown evalfarm.md
 
@@ -30,8 +31,7 @@ promote:
   extends: .evalfarm
   resource_group: evalfarm-promote
   rules:
-    - if: $CI_PIPELINE_SOURCE == "push" && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
-      changes: [instructions.md]
+    - if: $CI_COMMIT_TAG =~ /^v/
   script:
     - export EVALFARM_TOKEN="$EVALFARM_PROMOTE_TOKEN"
     - >-

@@ -80,6 +80,7 @@ def test_a_partial_run_says_so_everywhere_and_shows_the_cases_whose_repeats_disa
     )
     words = ("--cases", workspace.pack(cases), "--where", "domain=geometry", "--repeats", 3)
 
+    plan = workspace.json("plan", "teaching-bench", *words)
     run = workspace.json("teaching-bench", *words, "--junit", "report.xml", "--markdown", "report.md")
 
     train = run["splits"]["train"]
@@ -89,7 +90,7 @@ def test_a_partial_run_says_so_everywhere_and_shows_the_cases_whose_repeats_disa
         6,
         2,
     )
-    assert run["usage"]["calls"] == 12
+    assert plan["calls"] == run["usage"]["calls"] == 12
     assert train["unstable_cases"] == 1
     assert train["most_unstable"][0]["case_id"] == cases[0]["id"]
     assert train["most_unstable"][0]["criteria"] == ["hint", "tone"]

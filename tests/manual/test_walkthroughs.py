@@ -22,7 +22,7 @@ def test_the_tutorial_runs_from_an_empty_folder(tmp_path, simulator):
 
     assert "became generation 1" in out
     assert "is active, as generation 2" in out
-    assert out.rstrip().endswith("3 runs, 3 verdicts, 3 generations.")
+    assert out.rstrip().endswith("4 runs, 4 verdicts, 3 generations.")
 
 
 def test_the_demo_rejects_one_candidate_promotes_one_and_improves_on_it(workspace, monkeypatch):
@@ -33,6 +33,7 @@ def test_the_demo_rejects_one_candidate_promotes_one_and_improves_on_it(workspac
     demo = json.loads(result.out)
     outcomes = [(run["kind"], run["status"], run["execution"]) for run in demo["runs"]]
     assert outcomes == [
+        ("compare", "accepted", "simulated"),
         ("promote", "rejected", "simulated"),
         ("promote", "accepted", "simulated"),
         ("auto-improve", "accepted", "simulated"),
@@ -92,7 +93,7 @@ def test_the_ci_examples_compare_then_promote_and_survive_a_retry(workspace, ci,
         assert f"evalfarm {name}: accepted" in (checkout / "evalfarm.md").read_text(encoding="utf-8")
     labels = {"commit": "9f2c", "branch": BRANCH}
     assert [run["labels"] for run in workspace.json("runs", "list")] == [labels, {**labels, "pr": "42"}]
-    assert workspace.json("revision", "list")[0]["by"].startswith("main-branch")
+    assert workspace.json("revision", "list")[0]["by"].startswith("releases")
 
 
 def test_each_nightly_example_adds_a_bench_and_tests_for_drift(workspace, ci):

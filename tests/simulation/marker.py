@@ -6,6 +6,8 @@ from fractions import Fraction
 from math import comb
 from statistics import mean
 
+from tests.simulation import looks
+
 LEVEL = MIN_GAIN = Fraction(1, 20)
 MIN_FAMILIES = 6
 
@@ -60,6 +62,8 @@ def passes(policy, arms, fresh):
 def status(mirror, state):
     """The only verdict that the run's evidence allows."""
     spec = mirror.get(state["spec"])
+    if spec["policy"] == "sequential" and "validation" in spec["splits"]:
+        return _sequential_status(mirror, state, spec)
     stages = {stage["name"]: stage["order"] for stage in state["stages"]}
     graded = {name: grades(mirror, order) for name, order in stages.items() if mirror.get(order).get("arms")}
     unanswered = (
@@ -75,6 +79,17 @@ def status(mirror, state):
             return f"undecided without {split}"
         if not passes(spec["policy"], graded[split], graded.get(f"{split}-confirmation")):
             return "rejected"
+    return "accepted"
+
+
+def _sequential_status(mirror, state, spec):
+    for split in ("validation", "holdout") if "holdout" in spec["splits"] else ("validation",):
+        families = {case["family"] for case, _ in mirror.cases(spec["splits"][split])}
+        graded = [grades(mirror, each["order"]) for each in state["stages"] if each["name"].startswith(split)]
+        if not graded:
+            return f"undecided without {split}"
+        if (found := looks.status(families, graded, lambda arms: passes("strict", arms, None))) != "accepted":
+            return found
     return "accepted"
 
 

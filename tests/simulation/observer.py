@@ -179,6 +179,9 @@ class Observer:
         if split == "train" and "search" in spec:
             sampled = all(case in [each for each, _ in whole] for case, _ in mirror.cases(stage["order"]))
             self.expect(sampled, "each role sees its share", f"the search of {run} left training")
+        elif spec["policy"] == "sequential" and split != "train":
+            within = all(case in [each for each, _ in whole] for case, _ in mirror.cases(stage["order"]))
+            self.expect(within, "only what was ordered", f"a look of {run} left its {split}")
         elif stage["name"] == split:
             self.expect(mirror.cases(stage["order"]) == whole, "only what was ordered", f"{split} of {run}")
 

@@ -140,6 +140,29 @@ def confirmation(users):
     users.start("compare", pack(families=8, loss=users.random.choice(["fluke", "real"])))
 
 
+def sequential(users):
+    """Better, worse, or better with a broken family. Sometimes the second look needs a repair."""
+    world, (level, loss) = users.world, users.random.choice([(3, None), (3, "real"), (0, None), (0, None)])
+    usual, broken = world.provider.rule, [True] * (users.random.random() < 0.5)
+
+    def answer(ask):
+        hit = (ask.role, ask.episode) == ("judge", 3) and len(users.state(ask.run)["stages"]) == 2
+        return usual(ask) or (UNREADABLE if broken and hit else None)
+
+    def mend(run):
+        world.configure(policy="strict")
+        while users.state(run)["status"] in UNDER_WAY:
+            users.sleep(0.5)
+        broken.clear()
+        users.resume(run)
+        users.follow(run)
+
+    world.provider.rule = answer
+    world.configure(policy="sequential", max_attempts=2)
+    world.observer.excuses |= {UNREADABLE.code, "server_error", "timeout", "truncated"}
+    users.start("compare", pack(families=34, loss=loss), level, then=mend)
+
+
 def improvement(users):
     users.start("auto-improve")
 
@@ -221,6 +244,7 @@ SCENARIOS = {
     race_on_overlapping_holdouts: {"refused: holdout_consumed"},
     comparison_beside_a_bench: {"completed", "accepted", "rejected"},
     confirmation: {"stage: validation-confirmation", "accepted", "rejected"},
+    sequential: {"repair: validation-confirmation", "accepted", "rejected"},
     improvement: {"stage: propose", "pointer: promotion"},
     repair: {"invalid", "repair: validation", "repair: holdout", "pointer: promotion"},
     resubmission: {"lost a race for keys", "pointer: promotion"},

@@ -5,6 +5,8 @@ import pytest
 from evalfarm_core.errors import Unreachable
 from evalfarm_core.model.increments import Increment
 from evalfarm_core.model.results import Execution
+from evalfarm_gate.policy.schedule import Schedule
+from evalfarm_gate.policy.suspects import Screen
 from evalfarm_gate.project import ledger, pointer
 from evalfarm_gate.runs import control, holdout_queue, steps, submission
 from evalfarm_gate.runs.course import next_move
@@ -156,6 +158,12 @@ def test_sending_the_judge_before_the_choice_is_journaled_is_caught(wrap):
 def test_dropping_a_missing_episode_from_the_score_is_caught(wrap):
     wrap(GapCount, "add", lambda *_: None)
     assert broken_rule(scenarios.repair) == "missing is never scored"
+
+
+def test_accepting_before_every_family_has_run_is_caught(wrap):
+    wrap(Schedule, "_steps", lambda real, *given: [real(*given)[0]._replace(accepting=True)])
+    wrap(Screen, "in_doubt", lambda *_: [])
+    assert broken_rule(scenarios.sequential) == "verdicts follow from judgments"
 
 
 def test_a_wrong_score_is_caught(wrap):

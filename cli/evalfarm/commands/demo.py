@@ -18,8 +18,8 @@ from evalfarm.output.result import Output, json_option
 def demo(keep: Path | None) -> Output:
     """Run a whole experiment on a bundled pack and a simulated provider.
 
-    One candidate is rejected, one is promoted, and auto-improve adds a skill. The scheduler, worker, store
-    and gate are the real ones. It needs no key, no Redis and no network.
+    A harmless edit passes as no worse, one candidate is rejected, one is promoted, and auto-improve adds a
+    skill. The scheduler, worker, store and gate are the real ones. It needs no key, Redis or network.
     """
     from evalfarm.commands.demonstration import demonstrate
 

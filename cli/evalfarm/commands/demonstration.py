@@ -1,4 +1,4 @@
-"""The demo: three experiments on an embedded farm whose provider is the simulator."""
+"""The demo: four experiments on an embedded farm whose provider is the simulator."""
 
 from __future__ import annotations
 
@@ -65,13 +65,19 @@ def _experiments(farm: Reached, folder: Path, story: Terminal) -> Iterator[RunDo
     renewed = demo_files.write_renewed_pack(folder / "renewed-pack.jsonl")
     steps: list[tuple[str, str, Path, dict[str, Any]]] = [
         (
-            "A candidate that gets to the answer faster",
+            "A pull request rewords a sentence: is it no worse?",
+            "compare",
+            demo_files.PACK,
+            {"instructions": text(demo_files.BASE).replace("is stuck", "gets stuck"), "goal": "no-worse"},
+        ),
+        (
+            "A release gets to the answer faster: is it better?",
             "promote",
             demo_files.PACK,
             {"instructions": text(demo_files.WORSE)},
         ),
         (
-            "A candidate that names the mistake and hints",
+            "A release names the mistake and hints: is it better?",
             "promote",
             demo_files.PACK,
             {"instructions": text(demo_files.BETTER)},

@@ -45,6 +45,7 @@ _PUBLIC = (
 @json_option
 def init(folder: Path, kind: Format, example: str) -> Output:
     """Write starter settings, instructions and a pack. Files that exist are left as they are."""
+    from evalfarm.commands.starting_policy import with_policy_for
     from evalfarm_core.io.new_files import new_file
     from evalfarm_packs.read import read_pack
     from evalfarm_packs.write import write_pack
@@ -60,7 +61,12 @@ def init(folder: Path, kind: Format, example: str) -> Output:
                 write_pack(cases, folder / name)
         else:
             with new_file(folder / name) as draft:
-                draft.write_bytes(sources[name].read_bytes())
+                content = sources[name].read_bytes()
+                if sources[name] == _SETTINGS:
+                    content = with_policy_for(
+                        content, folder / pack_name if pack_name in kept else example_pack
+                    )
+                draft.write_bytes(content)
     if _ignore_state(folder / ".gitignore"):
         written.append(".gitignore")
     steps = [

@@ -15,6 +15,7 @@ from evalfarm.commands.options import (
     cases_option,
     drop_skills_option,
     goal_option,
+    partial_options,
     saving_options,
     search_options,
 )
@@ -41,6 +42,7 @@ def _a_gain(ctx: click.Context, option: click.Parameter, gain: float | None) -> 
 @model_option
 @drop_skills_option
 @goal_option
+@partial_options
 @click.option("--force", is_flag=True, help="Plan an auto-improve without its cooldown.")
 @from_option
 @search_options

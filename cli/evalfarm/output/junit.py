@@ -9,7 +9,7 @@ from evalfarm_core.api.runs import RunDocument, SplitDocument
 from evalfarm_core.errors import EvalfarmError
 from evalfarm_core.io.escape import printable
 
-_INVALIDATING = ("missing_evidence", "model_changed")
+_INVALIDATING = ("missing_evidence", "model_changed", "default_cap")
 
 
 def junit_of_run(run: RunDocument) -> str:

@@ -7,7 +7,16 @@ from typing import Annotated, Literal
 from pydantic import Field, StrictBool, StringConstraints
 
 from evalfarm_core.api.base import Document, Open, Problem
-from evalfarm_core.api.requests import CapsRequest, Instructions, ModelChoice, Proposals, Rounds, RunId
+from evalfarm_core.api.requests import (
+    CapsRequest,
+    Instructions,
+    ModelChoice,
+    Proposals,
+    Repeats,
+    Rounds,
+    RunId,
+    Where,
+)
 from evalfarm_core.api.runs import Caps, StageName
 from evalfarm_core.model.cases import Split
 from evalfarm_core.model.goals import Goal
@@ -27,6 +36,8 @@ class PlanRequest(CapsRequest):
     drop_skills: StrictBool = False
     goal: Goal = "better"
     from_run: RunId | None = None
+    where: Where = ()
+    repeats: Repeats | None = None
     rounds: Rounds = 1
     proposals: Proposals = 1
     no_promote: StrictBool = False

@@ -35,6 +35,7 @@ from evalfarm_gate.project.portions import shuffled
 from evalfarm_gate.project.revision_models import section_title
 from evalfarm_gate.runs import admission
 from evalfarm_gate.runs.draft import Draft
+from evalfarm_gate.runs.partial import selection
 from evalfarm_gate.runs.state import LATER_LOOK, SPLIT_OF_STAGE, StageName
 from evalfarm_gate.scoring.looks import FamilySizes
 
@@ -61,6 +62,7 @@ class _Planner:
             draft.roles,
         )
         self.rates = rates_for(draft)
+        self.repeats = request.repeats or self.settings.run.repeats
         self.gain = _USUAL_GAIN[request.goal] if request.gain is None else request.gain
         self.incumbent = draft.incumbent or Revision(base="")
         self.candidate = draft.candidate or self.incumbent
@@ -77,6 +79,8 @@ class _Planner:
         """Of a holdout in portions: of a typical portion, or of the `largest` that could be drawn."""
         store, portion = self.project.store, self.settings.gate.holdout_families
         stored, families = split_of(store, self.pack, split), None
+        if split in self.used:
+            stored = selection(store, split, stored, self.run.where)
         if split == "holdout" and portion:
             sizes = FamilySizes(store, stored)
             ranked = sorted(sizes, key=lambda family: -sizes[family]) if largest else shuffled(sizes, "plan")
@@ -95,7 +99,7 @@ class _Planner:
     def _forecast(self, policy: Policy, profile: workload.Profile) -> Forecast:
         terms = Terms(
             batch=self.run.batch,
-            repeats=self.settings.run.repeats,
+            repeats=self.repeats,
             goal=self.run.goal,
             margin=self.settings.gate.margin,
         )
@@ -117,7 +121,7 @@ class _Planner:
             pack=self.pack.digest,
             policy=self.settings.gate.policy,
             goal=self.run.goal,
-            repeats=self.settings.run.repeats,
+            repeats=self.repeats,
             by_role={role: self.rates.amounts(_of(role, expected), _of(role, most)) for role in self.roles},
             stages=planned,
             duration_seconds=round(sum(durations), 3) if durations else None,
@@ -145,7 +149,7 @@ class _Planner:
         )
 
     def _stages(self) -> Iterator[Stage]:
-        repeats = self.settings.run.repeats
+        repeats = self.repeats
         candidate = utf8_length(self.candidate.instructions)
         incumbent = utf8_length(self.incumbent.instructions) or candidate
         for stage in self.kind.outline(self.run, self.settings):
@@ -261,7 +265,8 @@ class _Planner:
 
 
 def _usual_kind(request: PlanRequest, pack: StoredPack) -> PlannedKind:
-    if request.goal == "no-worse":
+    changed = request.instructions is not None or request.model is not None
+    if request.goal == "no-worse" or (changed and (request.where or request.repeats)):
         return "compare"
     if "train" in pack.splits and request.instructions is None and not (request.model or request.from_run):
         return "teaching-bench"

@@ -19,6 +19,7 @@ from evalfarm_gate.project.revision_models import actor_for
 from evalfarm_gate.runs import no_worse
 from evalfarm_gate.runs.candidates import identity_of, require_a_change
 from evalfarm_gate.runs.kinds import kind_of
+from evalfarm_gate.runs.partial import require_whole
 from evalfarm_gate.runs.state import Run, load_run
 from evalfarm_gate.runs.variables import unfilled_warnings
 
@@ -31,6 +32,8 @@ class Draft:
     def __init__(self, project: Project, request: RunRequest, pack: StoredPack) -> None:
         self.project, self.request, self.pack = project, request, pack
         self.kind, self.settings = kind_of(request), project.farm.settings()
+        if self.kind.activates(request):
+            require_whole(request)
         if ignored := request.model_dump(exclude_defaults=True, exclude=_TAKEN_BY_ALL | self.kind.takes):
             raise BadInput(f"{request.kind} takes no {', '.join(ignored)}. Leave that out.")
         self.splits = self.kind.splits(request, self.settings, pack)

@@ -11,22 +11,25 @@ from evalfarm_core.model.cases import Split
 from evalfarm_core.model.selection import parse_condition, selector, values_of
 from evalfarm_core.records import canonical_bytes
 from evalfarm_gate.project.packs import StoredSplit, cases_of, store_cases
-from evalfarm_gate.runs.kinds import kind_of
 from evalfarm_gate.runs.state import Spec
 from evalfarm_storage.store import Store
 
 _VALUES_SUGGESTED = 8
 
 
-def narrowed(spec: Spec, store: Store, request: RunRequest) -> Spec:
-    """`spec.splits` stay whole, so the ledger counts a look at a part as a look at its split."""
-    if not (request.where or request.repeats):
-        return spec
-    if kind_of(request).activates(request):
+def require_whole(request: RunRequest) -> None:
+    """For a run that can move the pointer."""
+    if request.where or request.repeats:
         raise BadInput(
             f"{request.kind} takes neither where nor repeats: a partial run can never promote. "
             "Use `evalfarm compare` for a quick look."
         )
+
+
+def narrowed(spec: Spec, store: Store, request: RunRequest) -> Spec:
+    """`spec.splits` stay whole, so the ledger counts a look at a part as a look at its split."""
+    if not (request.where or request.repeats):
+        return spec
     selections = {
         name: store.put(selection(store, name, store.get(digest, StoredSplit), request.where))
         for name, digest in spec.splits.items()

@@ -29,6 +29,13 @@ _FIGURES = {
     *("wins", "losses", "ties", "incumbent_score", "candidate_score", "mean_delta", "p_value", "interval"),
     *("finding", "lower_bound", "families_to_settle", "stopped_early", "looks"),
 }
+_DEFAULT_CAP = RuleDocument(
+    reason="default_cap",
+    title="No default limit decides",
+    passed=False,
+    figure="cut replies could change the outcome",
+    threshold="max_tokens in the settings",
+)
 _SILENT_SECONDS = 15
 _WHEN_UNTENDED = "a gate and a scheduler; on an embedded farm, `evalfarm runs resume {}`"
 _MEASURES: dict[ExecutionKind, str] = {
@@ -174,6 +181,7 @@ def _rules(run: Run, split: Split, report: SplitReport) -> list[RuleDocument]:
             if run.spec.candidate_actor
             else "one actor, one judge",
         ),
+        *([_DEFAULT_CAP] if "default_cap" in report.reasons else []),
         *(RuleDocument(**rule.model_dump()) for rule in (report.decision.rules if report.decision else ())),
         *ratios.rules(run.spec, report),
     ]

@@ -14,6 +14,7 @@ from evalfarm_core.model.results import Judgment
 from evalfarm_core.records import Record, Stored, canonical_bytes
 from evalfarm_gate.policy.agreement import Agreement, agreement
 from evalfarm_gate.project.packs import StoredPack, StoredSplit, cases_of, in_chunks
+from evalfarm_gate.scoring.criteria import same_criteria, titled, wording_of
 from evalfarm_gate.scoring.gaps import GapCount
 from evalfarm_gate.scoring.reports import Gaps
 from evalfarm_gate.scoring.results import OrderResults
@@ -117,21 +118,25 @@ def _criterion_ids(case: Case, label: Label) -> dict[str, str]:
 
 def calibrate(store: Store, labels: Labels, results: OrderResults) -> CalibrationReport:
     gaps = GapCount()
-    triples = defaultdict(list)
+    by_wording = defaultdict(list)
     badness: Counter[int] = Counter()
     for episode, (recorded, row) in enumerate(zip(_replies(store, labels), labels.rows, strict=True)):
         graded = results.graded(episode, recorded.case)
         if graded is None:
             gaps.add(results, episode, recorded.case.id)
             continue
-        for name, judged in zip(graded.criteria, graded.passed, strict=True):
-            if name in row.labels:
-                triples[name].append((row.family, row.labels[name], judged))
+        for criterion, judged in zip(recorded.case.rubric, graded.passed, strict=True):
+            if (name := criterion.id) in row.labels:
+                by_wording[wording_of(criterion)].append((row.family, row.labels[name], judged))
                 if row.labels[name] != judged:
                     badness[episode] += _weight(recorded.case, name)
     report = CalibrationReport(expected=len(labels.rows), skipped=labels.skipped, gaps=gaps.gaps())
     if report.gaps.count:
         return report
+    triples = {
+        title: [triple for wording in group for triple in by_wording[wording]]
+        for title, group in titled(same_criteria(by_wording)).items()
+    }
     commonest = sorted(triples, key=lambda name: -len(triples[name]))[:_CRITERIA_KEPT]
     worst = (
         _disagreement(store, labels, results, episode) for episode, _ in badness.most_common(_WORST_KEPT)

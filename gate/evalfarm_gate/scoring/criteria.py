@@ -30,13 +30,19 @@ def same_criteria(wordings: Iterable[Wording]) -> list[list[Wording]]:
     Each stands alone, except under a real name that many cases word for themselves, such as "correct".
     """
     by_id = defaultdict(list)
-    for wording in sorted(wordings):
+    for wording in wordings:
         by_id[wording[0]].append(wording)
     groups = []
     for name, found in by_id.items():
         together = len(found) > _WORDINGS_KEPT_APART and not _NUMBERED.fullmatch(name)
         groups += [found] if together else [[wording] for wording in found]
     return groups
+
+
+def titled(groups: Sequence[list[Wording]]) -> dict[str, list[Wording]]:
+    """Each group under its id, with its description too where other groups have that id."""
+    sharing = Counter(group[0][0] for group in groups)
+    return {": ".join(group[0]) if sharing[group[0][0]] > 1 else group[0][0]: group for group in groups}
 
 
 class CriterionCounts:
@@ -70,5 +76,5 @@ def most_failed(counts: Sequence[CriterionCounts]) -> tuple[CriterionReport, ...
             wordings=len(group),
         )
 
-    worst = sorted(same_criteria(judged), key=lambda group: -max(failed(group)))
+    worst = sorted(same_criteria(judged), key=lambda group: (-max(failed(group)), min(group)))
     return tuple(map(report, worst[:_CRITERIA_KEPT]))
