@@ -1,5 +1,7 @@
 """The model is part of the revision."""
 
+import json
+
 import pytest
 
 from evalfarm_core.model.jobs import Attempt
@@ -50,6 +52,10 @@ def test_a_model_is_promoted_inherited_and_rolled_back_like_any_other_change(wor
     assert f"+[model: simulated/{SMALL} temperature=0.3]" in workspace.json("revision", "diff")["diff"]
     edited = bench(workspace, "--revision", workspace.write("next.md", BETTER + " Smile."))
     assert workspace.json("revision", "show", edited["candidate"])["model"] == chosen
+
+    summary = json.dumps(workspace.json("bench"))
+    assert f'"{SMALL}"' in summary
+    assert f"{ACTOR}, {SMALL}" not in summary
 
     workspace.json("revision", "rollback")
     called = actors_called(workspace)
@@ -172,6 +178,7 @@ def test_a_sweep_crosses_revisions_and_models_and_plots_score_against_cost(works
     assert (plot[0], plot[-1]) == (["1.000", "|", "1", "2"], ["0.750", "|", "3", "4"])
     page = workspace.run("runs", "export", run["id"], "--format", "html").out
     assert page.count("<circle") == 4
+    assert f"{SMALL}, {ACTOR}" in page
     assert workspace.json("revision", "diff", 0)["diff"] == ""
     assert "not generation 0" in workspace.json("revision", "diff", "./0")["diff"]
     assert workspace.json("verify")["ok"]

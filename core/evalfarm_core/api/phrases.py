@@ -136,7 +136,16 @@ def _only_arm(arm: ArmReport) -> Iterator[str]:
         )
 
 
-ARM_COLUMNS = ("Arm", "Model", "Score", "Cost", "Tokens in", "Tokens out", "Median", "95th percentile")
+ARM_COLUMNS = (
+    "Arm",
+    "Model",
+    "Score",
+    "Cost",
+    "Tokens in",
+    "Tokens out",
+    "Median latency",
+    "95th percentile",
+)
 
 
 def arm_rows(split: SplitDocument) -> list[list[str]]:

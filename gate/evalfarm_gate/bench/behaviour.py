@@ -58,13 +58,14 @@ def _scores(run: Run) -> Iterator[tuple[_Alike, RunScore]]:
     told, models = run_document(run), run.spec.models
     if told.diagnostic or told.partial:
         return
-    setup = tuple(
-        canonical_bytes(models[role]) for role in sorted(models.keys() & {"actor", "judge", "learner"})
-    )
     asked_judge = models["judge"].name if "judge" in models else None
     for split, revision, score in _arms(told):
         served = told.splits[split] if split else None
-        actor = ", ".join(served.actor_models if served else ()) or models["actor"].name
+        asked = run.spec.actor_of(revision) if revision else models["actor"]
+        called = (asked, *filter(None, (models.get("judge"), models.get("learner"))))
+        setup = tuple(canonical_bytes(each.model_copy(update={"prices": None})) for each in called)
+        own = [arm.served for arm in served.arms if arm.revision == revision] if served else []
+        actor = ", ".join(own[0] if own else served.actor_models if served else ()) or asked.name
         judge = ", ".join(served.judge_models if served else ()) or asked_judge
         alike = _Alike(revision, told.execution, told.pack, split, actor, judge, setup)
         counted = score if told.status in _SCORED else None

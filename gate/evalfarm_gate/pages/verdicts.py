@@ -23,7 +23,7 @@ def verdict_of(run: Run, document: RunDocument) -> dict[str, Any]:
     return {
         "worst": [side_by_side(draw) for draw in worst],
         "run": document,
-        "models": {role: model.name for role, model in run.spec.models.items()},
+        "models": {role: _names(run, role) for role in run.spec.models},
         "diff": diff_of(store, old, new) if old and new and old != new else None,
         "flipped": {name: episodes.count(flipped=True) for name, episodes in opened.items()},
         "search_plot": search_plot(document.search) if document.search else None,
@@ -32,3 +32,8 @@ def verdict_of(run: Run, document: RunDocument) -> dict[str, Any]:
             for name, split in document.splits.items()
         },
     }
+
+
+def _names(run: Run, role: str) -> str:
+    """A model swap or a sweep has several actors."""
+    return ", ".join(dict.fromkeys(model.name for each, model in run.spec.called() if each == role))
