@@ -107,7 +107,7 @@ class Exchange:
                     "fault", "server_error", "The reply is empty, and read no tokens.", PERHAPS_BILLED
                 )
         except NoResult as failure:
-            failure.detail += f" {_describe(response)}"
+            failure.detail = failure.words = f"{failure.detail} {_describe(response)}"
             raise
         if self._structured:
             self._capabilities.note_schema(self.call.model, taken=True)
@@ -135,17 +135,16 @@ class Exchange:
             self.provider, self.call, self._settings, error
         ):
             raise NoResult("returned", "request_adapted", detail)
-        if code == "bad_credentials" and not self.endpoint.configured:
-            detail = _WITHHELD + detail
+        hint = _WITHHELD if code == "bad_credentials" and not self.endpoint.configured else ""
         outcome = OUTCOMES[code]
         # A gateway that gave up cannot know whether the model behind it went on.
         gave_up = outcome == "fault" and (response.status < 300 or response.status in (408, 502, 504, 524))
         failure = NoResult(
-            outcome, code, detail, PERHAPS_BILLED if gave_up or outcome == "unusable" else FREE
+            outcome, code, hint + detail, PERHAPS_BILLED if gave_up or outcome == "unusable" else FREE
         )
         failure.status = error.status
         if message := string(error.fields.get("message")):
-            failure.words = f"HTTP {error.status}: {message}"
+            failure.words = f"{hint}HTTP {error.status}: {message}"
         raise failure
 
 

@@ -16,7 +16,7 @@ import httpx
 
 from evalfarm_worker.outcomes import PERHAPS_BILLED, NoResult
 from evalfarm_worker.providers.calls import Response
-from evalfarm_worker.providers.transport import connection_reused, new_transport
+from evalfarm_worker.providers.transport import new_transport, sockets_opened
 
 MAX_RESPONSE_BYTES = 8 * 2**20
 _CONNECT_SECONDS = 10
@@ -46,7 +46,7 @@ class Http:
         request = httpx.Request(method, url, headers=headers, stream=stream, extensions={"timeout": timeout})
         request.read()
         started, response = time.monotonic(), None
-        connection_reused.set(False)
+        sockets_opened.set([])
         try:
             async with asyncio.timeout(seconds):
                 response = await self.transport(url).handle_async_request(request)
@@ -54,7 +54,7 @@ class Http:
         except _FAILURES as error:
             at_once = response is None and time.monotonic() - started < _STALE_WITHIN_SECONDS
             raise self._explain(
-                error, content if at_once and connection_reused.get() else None, seconds
+                error, content if at_once and not sockets_opened.get() else None, seconds
             ) from None
         named = {
             name.decode("latin-1").lower(): value.decode("latin-1") for name, value in response.headers.raw

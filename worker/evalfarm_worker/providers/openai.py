@@ -79,7 +79,7 @@ class ChatCompletions(HttpProvider):
         system, turns = fitted(call, settings)
         messages = [message for line in turns for message in _messages(line)]
         body: dict[str, Any] = {"model": model.name, "messages": messages, "stream": False}
-        marks = takes_marks(call, settings) and is_long_enough(call)
+        marks = is_long_enough(call) and takes_marks(call, settings)
         if system:
             content = system_blocks(system, call, "text", MARK) if marks and call.shared_prefix else system
             messages.insert(0, {"role": "system", "content": content})

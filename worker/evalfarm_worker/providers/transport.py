@@ -20,8 +20,8 @@ from evalfarm_worker.outcomes import NoResult
 _IDLE_SECONDS = 4
 _KEEPALIVE_SECONDS = 60
 
-connection_reused: ContextVar[bool] = ContextVar("connection_reused", default=False)
-"""Whether this task's request went over a connection that had been kept open."""
+sockets_opened: ContextVar[list[socket.socket]] = ContextVar("sockets_opened")
+"""Collects those that this task's request opens. With none, it went over a connection that was kept open."""
 
 
 def new_transport(url: httpx.URL) -> httpx.AsyncBaseTransport:
@@ -38,20 +38,13 @@ def new_transport(url: httpx.URL) -> httpx.AsyncBaseTransport:
             f"The proxy or certificates that the environment names are unusable ({type(error).__name__})."
         )
         raise NoResult("unreachable", "no_connection", detail) from None
-    tracing = aiohttp.TraceConfig()
-    tracing.on_connection_reuseconn.append(_note_reuse)
     session = aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(
             limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=trust, socket_factory=_keepalive_socket
         ),
         cookie_jar=aiohttp.DummyCookieJar(),
-        trace_configs=[tracing],
     )
     return AiohttpTransport(verify=trust, proxy=proxy, client=session)
-
-
-async def _note_reuse(*_: object) -> None:
-    connection_reused.set(True)
 
 
 def _keepalive_socket(address: aiohttp.AddrInfoType) -> socket.socket:
@@ -62,6 +55,7 @@ def _keepalive_socket(address: aiohttp.AddrInfoType) -> socket.socket:
     for name in ("TCP_KEEPIDLE", "TCP_KEEPALIVE", "TCP_KEEPINTVL"):
         if hasattr(socket, name):
             connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), _KEEPALIVE_SECONDS)
+    sockets_opened.get([]).append(connection)
     return connection
 
 
