@@ -199,3 +199,4 @@ def test_criteria_that_share_an_id_but_not_a_description_are_not_added_up(worksp
     rows = [row for row in run["splits"]["train"]["criteria"] if row["id"] == "tone"]
     assert len(rows) == 2
     assert [row["judged"] for row in rows if row["description"] == "Is warm and encouraging."] == [1]
+    assert "Asks the learner a question." in workspace.run("runs", "show", run["id"]).out

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from evalfarm_gate.policy import RULES_VERSION, Decision, Evidence, Grade, Pair, Terms, advance, find_policy
 
 
-def policy(name, **terms):
-    return find_policy(name, RULES_VERSION, Terms(**terms))
+def policy(name, version=RULES_VERSION, **terms):
+    return find_policy(name, version, Terms(**terms))
 
 
 def decide(name, pairs, confirmation=(), cases=None, **terms):

@@ -71,6 +71,15 @@ def test_a_gain_of_exactly_the_threshold_passes_though_floats_fall_short():
     assert decide("strict", [pair(str(n), 18, 19, total=20) for n in range(6)]).reasons == ()
 
 
+def test_weights_with_no_practical_common_unit_are_still_exact():
+    totals = [20 * (10**15 + n) for n in range(40)]
+    pairs = [pair(str(n % 8), 7 + n, 7 + n + total // 20, total) for n, total in enumerate(totals)]
+    assert decide("strict", pairs).reasons == ()
+    assert decide("strict", [pair("0", 7, 6 + totals[0] // 20, totals[0]), *pairs[1:]]).reasons == (
+        "gain_too_small",
+    )
+
+
 def test_a_family_ties_where_floats_would_not():
     assert 0.1 + 0.2 != 0.3
     assert decide("strict", [pair("f", 1, 3, total=10), pair("f", 2, 0, total=10)]).ties == 1
@@ -172,16 +181,17 @@ def test_a_score_needs_neither_scipy_nor_numpy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "0.25 set()"
 
 
-def test_the_rules_of_version_one_are_pinned():
+@pytest.mark.parametrize("version", range(1, RULES_VERSION + 1))
+def test_the_rules_of_every_version_are_pinned(version):
     pairs = [
         pair(f"f{n % 40}", n * n % 7 % 4, (n * n * n + n // 40) % 5, critical=(n % 9 == 0, n % 11 == 0))
         for n in range(130)
     ]
-    needed = confirmation_needed("large-pack", pairs, {each.family: 3 for each in pairs})
+    needed = confirmation_needed("large-pack", pairs, {each.family: 3 for each in pairs}, version=version)
     again = [p for name in needed for p in fresh(name, 9, 2, pairs=21)]
-    decision = decide("large-pack", pairs, again, {each.family: 3 for each in pairs})
+    decision = decide("large-pack", pairs, again, {each.family: 3 for each in pairs}, version=version)
     found = (needed, decision.wins, decision.losses, decision.mean_delta, decision.interval, decision.reasons)
-    assert found == {1: ({"f10": 7, "f15": 7}, 37, 2, 0.2859375, (0.226842, 0.345033), ())}[RULES_VERSION]
+    assert found == ({"f10": 7, "f15": 7}, 37, 2, 0.2859375, (0.226842, 0.345033), ())
 
 
 @st.composite

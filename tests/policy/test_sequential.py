@@ -124,7 +124,7 @@ def test_looks_with_different_rubrics_add_up_exactly():
     assert (Evidence.of(first) + Evidence.of(second)).tally() == Evidence.of(first + second).tally()
 
 
-def test_the_looks_of_version_one_are_pinned():
+def test_its_looks_are_pinned():
     """Stored verdicts are derived again, so a change here needs a new rules version."""
     found = []
     for goal, after in (("better", [1, 2, 3, 3, 4, 4]), ("no-worse", [1, 2, 2, 2, 3])):
@@ -132,6 +132,6 @@ def test_the_looks_of_version_one_are_pinned():
             str(n): [(2, after[(n * n + 5 * k) % 11 % len(after)]) for k in range(1 + n % 7)]
             for n in range(150)
         }
-        played = play("sequential", pack, goal=goal, seed="pinned")
+        played = play("sequential", pack, goal=goal, seed="pinned", version=2)
         found.append(([sorted(look.pairs.items()) for look in played.looks], played.decision.reasons))
     assert hashlib.sha256(repr(found).encode()).hexdigest()[:12] == "ac19a22be272"

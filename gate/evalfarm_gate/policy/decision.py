@@ -95,8 +95,8 @@ def _by_family(evidence: Evidence, confirmed: Mapping[str, bool]) -> tuple[Famil
         FamilyResult(
             family=name,
             episodes=2 * family.pairs,
-            incumbent_score=family.incumbent / (family.pairs * evidence.unit),
-            candidate_score=family.candidate / (family.pairs * evidence.unit),
+            incumbent_score=evidence.mean(family.incumbent, family),
+            candidate_score=evidence.mean(family.candidate, family),
             delta=evidence.delta(family),
             confirmed_loss=confirmed.get(name),
         )

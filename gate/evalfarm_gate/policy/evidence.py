@@ -9,6 +9,11 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import NamedTuple
 
+Points = int | Fraction
+"""Whole numbers, which are quick, unless a pack's weights have no common unit of a practical size."""
+
+_LARGEST_UNIT = 2**256
+
 
 class Grade(NamedTuple):
     """One episode: the weight of the criteria that passed and of all of them, scaled to whole numbers."""
@@ -36,15 +41,15 @@ class Family:
     """Sums over a family's pairs. Scores are in points, of which a perfect episode has `Evidence.unit`."""
 
     pairs: int = 0
-    incumbent: int = 0
-    candidate: int = 0
+    incumbent: Points = 0
+    candidate: Points = 0
     won: int = 0
     lost: int = 0
     squares: float = 0
     """The sum of the pairs' squared differences, as scores from 0 to 1."""
 
     @property
-    def gain(self) -> int:
+    def gain(self) -> Points:
         return self.candidate - self.incumbent
 
     def __add__(self, other: Family) -> Family:
@@ -101,8 +106,7 @@ class Evidence:
     @classmethod
     def of(cls, pairs: Sequence[Pair]) -> Evidence:
         grades = {grade for pair in pairs for grade in pair[1:]}
-        unit = _common_unit(grades)
-        points = {grade: grade.passed * (unit // grade.total) for grade in grades}
+        unit, points = _in_points(grades)
         families: defaultdict[str, Family] = defaultdict(Family)
         critical: Counter[tuple[bool, bool]] = Counter()
         for name, incumbent, candidate in pairs:
@@ -114,7 +118,7 @@ class Evidence:
             if after != before:
                 family.won += after > before
                 family.lost += after < before
-                family.squares += ((after - before) / unit) ** 2
+                family.squares += float((after - before) / unit) ** 2
             if incumbent.critical_failed or candidate.critical_failed:
                 critical[incumbent.critical_failed, candidate.critical_failed] += 1
         counts = critical[True, True], critical[False, True], critical[True, False]
@@ -150,8 +154,12 @@ class Evidence:
             _mean_of_means([(family.candidate, family.pairs) for family in families]) / self.unit,
         )
 
+    def mean(self, points: Points, family: Family) -> float:
+        """A family's points as a score."""
+        return float(points / (family.pairs * self.unit))
+
     def delta(self, family: Family) -> float:
-        return family.gain / (family.pairs * self.unit)
+        return self.mean(family.gain, family)
 
     def losing(self) -> dict[str, Family]:
         return {name: family for name, family in self.families.items() if family.gain < 0}
@@ -179,27 +187,32 @@ class Evidence:
 def split_score(grades: Iterable[tuple[str, Grade]]) -> float:
     """The mean of the families' mean scores, from each episode's family and grade."""
     counts = Counter(grades)
-    unit = _common_unit({grade for _, grade in counts})
-    points: Counter[str] = Counter()
+    unit, worth = _in_points({grade for _, grade in counts})
+    points: defaultdict[str, Points] = defaultdict(int)
     episodes: Counter[str] = Counter()
     for (family, grade), count in counts.items():
-        points[family] += count * grade.passed * unit // grade.total
+        points[family] += count * worth[grade]
         episodes[family] += count
     return float(_mean_of_means([(points[family], count) for family, count in episodes.items()]) / unit)
 
 
-def _common_unit(grades: set[Grade]) -> int:
+def _in_points(grades: set[Grade]) -> tuple[int, dict[Grade, Points]]:
+    """The points of a perfect episode, and of each grade."""
     for grade in grades:
         if grade.total < 1 or not 0 <= grade.passed <= grade.total:
             raise ValueError(f"{grade.passed} of {grade.total} criteria is not a possible grade")
-    return math.lcm(*{grade.total for grade in grades})
+    unit = 1
+    for total in {grade.total for grade in grades}:
+        if (unit := math.lcm(unit, total)) > _LARGEST_UNIT:
+            return 1, {grade: Fraction(grade.passed, grade.total) for grade in grades}
+    return unit, {grade: grade.passed * (unit // grade.total) for grade in grades}
 
 
-def _mean_of_means(sums_and_counts: Sequence[tuple[int, int]]) -> Fraction:
+def _mean_of_means(sums_and_counts: Sequence[tuple[Points, int]]) -> Fraction:
     if not sums_and_counts:
         raise ValueError("a split without episodes has no score")
     # Fractions are slow, so families of equal size are added as integers first.
-    by_count: defaultdict[int, int] = defaultdict(int)
+    by_count: defaultdict[int, Points] = defaultdict(int)
     for total, count in sums_and_counts:
         by_count[count] += total
     return sum((Fraction(total, count) for count, total in by_count.items()), Fraction()) / len(

@@ -41,8 +41,10 @@ def _a_loss_stands_out(evidence: Evidence) -> bool:
     errors = -NormalDist().inv_cdf(float(LEVEL) / len(evidence.families))
     noise = _noise_of_a_pair(evidence)
     # Scores move in steps, so half a step is allowed on top of the normal curve's reach.
+    whole_steps = all(isinstance(family.gain, int) for family in evidence.families.values())
+    half_a_step = 1 / (2 * evidence.unit) if whole_steps else 0
     return any(
-        (-2 * family.gain - 1) / (2 * evidence.unit) > errors * noise * math.sqrt(family.pairs)
+        -family.gain / evidence.unit - half_a_step > errors * noise * math.sqrt(family.pairs)
         for family in evidence.losing().values()
     )
 
