@@ -29,8 +29,8 @@ from evalfarm_gate.scoring.sources import sources_of, with_sources
 def require_reusable(request: RunRequest, models: Iterable[tuple[Role, Model]]) -> None:
     if not kind_of(request).shares_results:
         raise BadInput(
-            f"{request.kind} takes no --reuse: only teaching-bench, compare and sweep do. "
-            "Whatever can activate a revision runs fresh."
+            f"{request.kind} always runs fresh: only teaching-bench, compare and sweep take --reuse. "
+            "Leave it out."
         )
     for _, model in models:
         if model.is_application and not model.version:
