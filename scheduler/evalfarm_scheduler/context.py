@@ -10,7 +10,7 @@ from typing import Protocol
 from evalfarm_core.protocol.broker import Batch, Heartbeat
 from evalfarm_core.settings.schema import Settings
 from evalfarm_scheduler.fleet.workers import Fleet
-from evalfarm_scheduler.pacing.pools import Pools
+from evalfarm_scheduler.pacing.endpoints import Endpoints
 from evalfarm_scheduler.runtime.background import Executor, ReadMany
 from evalfarm_storage.backend import Backend
 
@@ -42,7 +42,7 @@ class Context:
     settings: Settings
     listen_seconds: float
     """How long workers take to list the calls that an earlier scheduler left with them."""
-    pools: Pools
+    endpoints: Endpoints
     fleet: Fleet = field(default_factory=Fleet)
 
     def new_id(self) -> str:

@@ -18,6 +18,7 @@ from evalfarm_scheduler.open_jobs import Call, OpenJob
 from evalfarm_scheduler.orders.execution import OrderExecution
 from evalfarm_scheduler.orders.queue import Lane
 from evalfarm_scheduler.orders.runner import OrderRunner
+from evalfarm_scheduler.pacing.calls import Standing
 
 LARGEST_BATCH = 32
 
@@ -27,10 +28,12 @@ class _Offer(NamedTuple):
     work: OrderExecution
     lane: Lane
     job: OpenJob
+    probe: Standing | None = None
+    """The job's standing, if it is a probe."""
 
     @property
     def is_fresh(self) -> bool:
-        return not self.job.job.step
+        return not (self.probe or self.job.job.step)
 
 
 class Dispatch:
@@ -47,13 +50,13 @@ class Dispatch:
         if not senders:
             return
         for _, work in senders:
-            work.top_up()
+            work.top_up(self._now)
         room = self._context.fleet.room(self._now)
         while room > 0 and (offer := self._choose(senders)):
             # An even part of the room, so that a small fleet is shared too.
             if sent := self._send(offer, min(LARGEST_BATCH, -(-room // len(senders)))):
                 room -= sent
-                offer.work.top_up()
+                offer.work.top_up(self._now)
             else:
                 self._exhausted.add(offer.lane)
         for runner, reason in self._capped.items():
@@ -65,37 +68,39 @@ class Dispatch:
         firsts: dict[str, tuple[tuple[float, float, bool], _Offer]] = {}
         for runner, work in senders:
             for lane in work.queue.lanes.values():
-                if lane in self._exhausted or not lane.pool.may_send(self._now):
-                    continue
-                if job := self._next(work, lane):
-                    offer = _Offer(runner, work, lane, job)
-                    rank = *lane.pool.shares.rank(runner), offer.is_fresh
-                    if lane.pool.name not in firsts or rank < firsts[lane.pool.name][0]:
-                        firsts[lane.pool.name] = rank, offer
+                if lane not in self._exhausted and (offer := self._offer(runner, work, lane)):
+                    pool = lane.endpoint.pool
+                    rank = *pool.shares.rank(runner), offer.is_fresh
+                    if pool.name not in firsts or rank < firsts[pool.name][0]:
+                        firsts[pool.name] = rank, offer
         offers = (offer for _, offer in firsts.values())
         return min(offers, key=lambda offer: (offer.work.queue.in_flight, offer.is_fresh), default=None)
 
-    def _next(self, work: OrderExecution, lane: Lane) -> OpenJob | None:
+    def _offer(self, runner: OrderRunner, work: OrderExecution, lane: Lane) -> _Offer | None:
+        if lane.role and lane.endpoint.may_probe(self._now) and (probe := work.probe_wanted(lane, self._now)):
+            return _Offer(runner, work, lane, lane.probe(), probe)
+        job = self._next_job(work, lane) if lane.endpoint.may_send(self._now) else None
+        return _Offer(runner, work, lane, job) if job else None
+
+    def _next_job(self, work: OrderExecution, lane: Lane) -> OpenJob | None:
         queue, fleet = work.queue, self._context.fleet
-        if lane.pool.breaker.wants_probe:
-            return lane.probe() if lane.head or queue.next_isolated or queue.parked else None
         if isolated := queue.next_isolated:
             # Beside other calls, it would be as unclear as before which job kills the worker.
             is_alone = not queue.in_flight and not fleet.isolated
             return isolated if is_alone and queue.lane(isolated) is lane else None
-        if self._now < work.retries.lanes[lane].rest_until or (fleet.isolated and _runs_isolated_job(work)):
+        if fleet.isolated and _runs_isolated_job(work):
             return None
-        return lane.head
+        return lane.head if work.retries.lanes[lane].may_send(lane.in_flight, self._now) else None
 
     def _send(self, offer: _Offer, most: int) -> int:
-        context, work, lane, pool = self._context, offer.work, offer.lane, offer.lane.pool
+        context, work, lane, pool = self._context, offer.work, offer.lane, offer.lane.endpoint.pool
         batch_id = context.new_id()
-        if offer.job.demand.is_probe or offer.job.is_isolated or work.retries.lanes[lane].is_failing:
+        if offer.probe or offer.job.is_isolated or work.retries.lanes[lane].is_failing:
             most = 1
         job: OpenJob | None = offer.job
         jobs: list[Job] = []
         calls: list[Call] = []
-        while job and len(calls) < most and pool.may_send(self._now):
+        while job and len(calls) < most and (offer.probe or lane.endpoint.may_send(self._now)):
             if pool.allowance.is_too_large(job.demand):
                 work.retries.give_up(job, "impossible", "request_too_large")
                 if most == 1:
@@ -108,10 +113,10 @@ class Dispatch:
             job = lane.head
         if calls:
             pool.shares.serve(offer.runner, sum(call.paced.load.seconds or 0.01 for call in calls))
-            work.retries.sent(lane, self._now)
+            work.retries.lanes[lane].sent(self._now)
             by_episode = {call.episode: call for call in calls}
             context.fleet.add(
-                SentBatch(batch_id, work.name, pool, self._now, by_episode, offer.job.is_isolated)
+                SentBatch(batch_id, work.name, lane.endpoint, self._now, by_episode, offer.job.is_isolated)
             )
             expires = context.fleet.expiry(self._now, context.wall_clock())
             context.broker.send(
@@ -127,7 +132,7 @@ class Dispatch:
         return len(calls)
 
     def _start_call(self, offer: _Offer, job: OpenJob, batch_id: str) -> Call | None:
-        budget, pool, demand = offer.work.budget, job.pool, job.demand
+        budget, pool, demand = offer.work.budget, job.endpoint.pool, job.demand
         worst_cost = budget.worst_cost(demand)
         if reason := budget.refusal(demand, worst_cost):
             self._capped[offer.runner] = reason
@@ -135,9 +140,8 @@ class Dispatch:
         load = pool.load(demand)
         if not budget.covers(demand, worst_cost or 0) or not pool.admits(load, self._now):
             return None
-        call = Call(
-            job.episode, job, batch_id, demand.role, pool.send(demand, load, self._now), worst_cost or 0
-        )
+        paced = job.endpoint.send(demand, offer.probe or offer.work.retries.standing(job), load, self._now)
+        call = Call(job.episode, job, batch_id, demand.role, paced, worst_cost or 0)
         offer.work.call_sent(call)
         return call
 

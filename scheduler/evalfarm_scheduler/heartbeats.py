@@ -5,13 +5,11 @@ from __future__ import annotations
 import logging
 from collections.abc import Mapping
 
-from evalfarm_core.model.jobs import PROBE, Attempt
-from evalfarm_core.model.roles import Model
-from evalfarm_core.protocol.broker import BatchStatus, Heartbeat, OrderName
+from evalfarm_core.model.jobs import Attempt
+from evalfarm_core.protocol.broker import BatchStatus, Heartbeat, Limits, OrderName
 from evalfarm_scheduler.context import Context
 from evalfarm_scheduler.fleet.workers import SentBatch
 from evalfarm_scheduler.open_jobs import Call
-from evalfarm_scheduler.orders import pause_reasons
 from evalfarm_scheduler.orders.execution import OrderExecution
 from evalfarm_scheduler.orders.runner import OrderRunner
 
@@ -28,10 +26,9 @@ class HeartbeatRouter:
         is_latest = self._fleet.hear(heartbeat, now, self._context.wall_clock())
         for status in heartbeat.batches:
             batch = self._fleet.batches.get(status.id)
-            if batch:
-                self._fleet.claim(batch, heartbeat.worker)
+            self._fleet.acknowledge(status, heartbeat.worker, now)
             if status.limits and (is_latest or (batch and status.attempts)):
-                self._context.pools.named(status.pool).hear(status.limits, now)
+                self._note_limits(status, status.limits, batch, now)
             if batch and not status.attempts:
                 continue
             runner = self._runners.get(status.order)
@@ -64,46 +61,52 @@ class HeartbeatRouter:
             for call in list(batch.calls.values()):
                 self._end_call(batch, call, None, now)
 
+    def _note_limits(self, status: BatchStatus, limits: Limits, batch: SentBatch | None, now: float) -> None:
+        pool = self._context.endpoints.pool(status.pool)
+        pool.allowance.announce(limits)
+        if not limits.retry_after:
+            return
+        if batch is None:
+            pool.hold(limits.retry_after, now)
+            return
+        failed = [batch.calls.get(each.episode) for each in status.attempts if each.outcome != "done"]
+        # A job that is refused while others are answered waits alone.
+        if not failed or not all(call and call.paced.standing == "suspect" for call in failed):
+            batch.endpoint.hold(limits.retry_after, now)
+
     def _end_call(self, batch: SentBatch, call: Call, attempt: Attempt | None, now: float) -> None:
-        self._fleet.remove(batch, call)
-        batch.pool.ended(call.paced, attempt, now)
+        self._fleet.remove(batch, call, now)
+        batch.endpoint.ended(call.paced, attempt, now)
 
     def _end_calls(
         self, work: OrderExecution, status: BatchStatus, batch: SentBatch | None, now: float
     ) -> None:
-        pool = self._context.pools.named(status.pool)
+        pool = self._context.endpoints.pool(status.pool)
+        retry_after = (status.limits and status.limits.retry_after) or 0
         for attempt in status.attempts:
             call = batch.calls.get(attempt.episode) if batch else None
             if batch and call:
                 self._end_call(batch, call, attempt, now)
-            if work.receive(attempt, status.id, call, now):
+            if work.receive(attempt, status.id, call, now, retry_after):
                 pool.counts.add(attempt, work.budget.cost_of(attempt))
-            if attempt.outcome == "blocked" and call and call.job and call.job.demand.model:
-                self._block(attempt, call.job.demand.model, call.paced.stamp.sent)
 
     def _adopt(self, work: OrderExecution, status: BatchStatus, worker: str, now: float) -> None:
         """Wait for calls that an earlier scheduler sent, or that were written off too soon."""
-        pool, calls = self._context.pools.named(status.pool), {}
-        for episode in status.running:
-            if episode != PROBE and work.tally.is_open(episode) and episode not in work.queue.calls:
-                job = work.queue.jobs.get(episode)
-                demand = job.demand if job else None
-                worst_cost = (demand and work.budget.worst_cost(demand)) or work.budget.dearest
-                calls[episode] = Call(
-                    episode, job, status.id, status.role, pool.adopt(demand, now), worst_cost
-                )
-                work.call_adopted(calls[episode])
-        if calls:
-            self._fleet.add(SentBatch(status.id, work.name, pool, now, calls, worker=worker))
-
-    def _block(self, attempt: Attempt, refused: Model, sent: float) -> None:
-        """Pause each run that would get the same answer, unless it was resumed after the call left."""
-        address = refused.provider, refused.base_url, refused.name
-        for runner in self._runners.values():
-            if runner.work is None or runner.work.tally.is_complete or sent < runner.resumed:
-                continue
-            for role, model in sorted(
-                runner.work.order.all_models(), key=lambda each: each[0] != attempt.role
-            ):
-                if (model.provider, model.base_url, model.name) == address:
-                    runner.pause(pause_reasons.blocked(attempt.code, role, model, self._context.settings))
+        episodes = [
+            each for each in status.running if work.tally.is_open(each) and each not in work.queue.calls
+        ]
+        if not episodes:
+            return
+        endpoint = self._context.endpoints.of(
+            work.order.model(status.role, episodes[0]) if status.role else None
+        )
+        calls = {}
+        for episode in episodes:
+            job = work.queue.jobs.get(episode)
+            demand = job.demand if job else None
+            worst_cost = (demand and work.budget.worst_cost(demand)) or work.budget.dearest
+            calls[episode] = Call(
+                episode, job, status.id, status.role, endpoint.adopt(demand, now), worst_cost
+            )
+            work.call_adopted(calls[episode])
+        self._fleet.add(SentBatch(status.id, work.name, endpoint, now, calls, worker=worker))

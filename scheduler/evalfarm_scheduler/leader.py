@@ -74,6 +74,8 @@ class Leader:
         for heartbeat in context.broker.receive():
             self._heartbeats.receive(heartbeat, now)
             self.batches.hear(heartbeat, now)
+        for pool in context.endpoints.pools:
+            pool.tick(now)
         if now >= self._losses_due:
             self._losses_due = now + _LOSSES_SECONDS
             self._heartbeats.write_off_losses(now)

@@ -11,7 +11,7 @@ from typing import Literal
 from evalfarm_core.model.jobs import Job
 from evalfarm_core.model.roles import Role
 from evalfarm_scheduler.pacing.calls import Demand, PacedCall
-from evalfarm_scheduler.pacing.pools import Pool
+from evalfarm_scheduler.pacing.endpoints import Endpoint
 
 LOSSES_BEFORE_ISOLATION = 3
 
@@ -25,9 +25,9 @@ TRANSITIONS: dict[JobState, tuple[JobState, ...]] = {
     # The three below return to "sent" if a heartbeat shows that a worker is running the job after all.
     "backing_off": ("ready", "sent", "closed"),
     # It has failed its last attempt, unless a later call shows that the provider was at fault.
-    "parked": ("backing_off", "ready", "sent", "closed"),
+    "parked": ("ready", "sent", "closed"),
     # The store is searched for its result before it is sent again.
-    "lost": ("ready", "sent", "closed"),
+    "lost": ("ready", "backing_off", "sent", "closed"),
     # It has a result, or its episode is missing.
     "closed": (),
 }
@@ -39,7 +39,7 @@ class OpenJob:
 
     job: Job
     demand: Demand
-    pool: Pool
+    endpoint: Endpoint
     state: JobState = "unjournaled"
     losses: int = 0
     """How many workers were lost while they ran it."""

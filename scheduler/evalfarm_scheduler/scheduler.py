@@ -11,7 +11,7 @@ from evalfarm_core.protocol.broker import HEARTBEAT_SECONDS
 from evalfarm_core.settings.schema import Settings
 from evalfarm_scheduler.context import Broker, Context
 from evalfarm_scheduler.leader import Leader
-from evalfarm_scheduler.pacing.pools import Pools
+from evalfarm_scheduler.pacing.endpoints import Endpoints
 from evalfarm_scheduler.runtime.background import Executor, ReadMany
 from evalfarm_scheduler.runtime.lease import Lease
 from evalfarm_scheduler.runtime.processes import Process
@@ -65,7 +65,7 @@ class Scheduler:
             wall_clock=wall_clock,
             settings=self._settings,
             listen_seconds=listen_seconds,
-            pools=Pools(self._settings),
+            endpoints=Endpoints(self._settings),
         )
         self._leader: Leader | None = None
         self._term: int | None = None
@@ -124,4 +124,4 @@ class Scheduler:
             _log.debug("settings_unreadable", extra={"error": type(error).__name__})
         if self._settings != context.settings:
             context.settings = self._settings
-            context.pools.configure(self._settings)
+            context.endpoints.configure(self._settings)

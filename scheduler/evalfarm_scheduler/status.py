@@ -17,10 +17,10 @@ from evalfarm_storage.store import FARM, Store
 def fleet_status(context: Context, works: Iterable[OrderExecution], now: float) -> FleetStatus:
     backlogs = Counter[str]()
     for work in works:
-        backlogs.update(job.pool.name for job in work.queue.jobs.values() if job.state != "sent")
+        backlogs.update(job.endpoint.pool.name for job in work.queue.jobs.values() if job.state != "sent")
         firsts = [model for role, model in work.order.all_models() if role == work.first_role]
         for model in firsts:
-            backlogs[context.pools.of(model).name] += work.feeder.unbegun // len(firsts)
+            backlogs[context.endpoints.of(model).pool.name] += work.feeder.unbegun // len(firsts)
     pools = tuple(
         PoolStatus(
             use=pool.use(now),
@@ -33,7 +33,7 @@ def fleet_status(context: Context, works: Iterable[OrderExecution], now: float) 
             output_tokens=pool.counts.output_tokens,
             cost=pool.counts.cost,
         )
-        for pool in context.pools
+        for pool in context.endpoints.pools
     )
     alive = context.fleet.alive(now)
     most = sum(worker.max_in_flight for worker in alive)

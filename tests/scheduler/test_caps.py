@@ -1,6 +1,7 @@
 import pytest
 
 from evalfarm_core.protocol.run_control import Spend
+from evalfarm_core.settings.schema import Settings
 from tests.support.virtual_farm import VirtualFarm, make_settings
 from tests.support.virtual_provider import Answer, throttled
 
@@ -89,3 +90,14 @@ def test_an_unknown_price_is_unknown_before_any_call():
     run = farm.submit(5)
     farm.advance(1)
     assert run.progress.spend == {"actor": Spend(cost=None), "judge": Spend(cost=None)}
+
+
+def test_each_arm_is_priced_by_its_own_model():
+    prices = {"provider": "main", "max_tokens": 200, "input_price_per_million": 0}
+    cheap = {**prices, "model": "cheap", "output_price_per_million": 10}
+    settings = make_settings(role=PRICED)
+    settings = Settings.model_validate({**settings.model_dump(exclude_none=True), "models": {"cheap": cheap}})
+    farm, actor = VirtualFarm(settings), settings.model("actor")
+    run = farm.submit(10, actors=[actor, actor.model_copy(update={"name": "cheap"})])
+    farm.finish(run)
+    assert run.manifest.spend["actor"].cost == pytest.approx(10 * 0.01 + 10 * 0.001)

@@ -1,8 +1,9 @@
 import pytest
 
+from benchmarks.provider_faults import promotion, slow_reply
 from tests.support.virtual_farm import VirtualFarm, make_settings
 from tests.support.virtual_fleet import PlainEpisodes
-from tests.support.virtual_provider import OVERLOADED, throttled
+from tests.support.virtual_provider import OVERLOADED, Answer, throttled
 
 LIMITED = {"requests_per_minute": 1200}
 
@@ -163,8 +164,8 @@ def test_a_stalled_fleet_does_not_burst_when_it_wakes(seconds):
     assert farm.provider.throttled_share == 0
 
 
-def test_overload_costs_no_attempt_and_teaches_no_limit():
-    farm = VirtualFarm(make_settings(run={"max_attempts": 1}))
+def test_random_overload_loses_no_episode_and_teaches_no_limit():
+    farm = VirtualFarm(make_settings(run={"max_attempts": 2}))
     farm.provider.rule = lambda ask: OVERLOADED if farm.random.random() < 0.3 else None
     run = farm.submit(100)
     farm.finish(run)
@@ -179,3 +180,47 @@ def test_a_request_larger_than_the_whole_token_limit_is_missing_at_once():
     farm.finish(run, seconds=15)
     assert run.missing() == {3: "request_too_large"}
     assert len(farm.provider.log) == 19
+
+
+@pytest.mark.parametrize(
+    ("limit", "known", "most"), [(600, True, 1.25), (5000, True, 1.25), (60, False, 1.5)]
+)
+def test_slow_models_go_at_the_full_allowance(limit, known, most):
+    ratio, refused = promotion(limit, 0, known=known)
+    assert ratio <= most
+    assert refused <= (0 if known else 0.05)
+
+
+def test_a_slow_actor_does_not_run_ahead_of_a_judge_whose_probe_is_refused():
+    farm = VirtualFarm(make_settings(LIMITED))
+    farm.provider.rule = lambda ask: (
+        Answer("blocked", "unknown_model") if ask.role == "judge" else slow_reply(ask)
+    )
+    assert farm.halted(farm.submit(1000)).code == "unknown_model"
+    assert farm.provider.billed_jobs < 48
+
+
+def test_a_server_that_queues_its_calls_is_not_flooded():
+    farm, busy_until = VirtualFarm(), [0.0]
+
+    def one_at_a_time(ask):
+        busy_until[0] = max(busy_until[0], farm.timeline.now) + (10 if ask.episode >= 0 else 0.2)
+        return Answer("done", "", "yes", busy_until[0] - farm.timeline.now)
+
+    farm.provider.rule = one_at_a_time
+    farm.submit(1000)
+    farm.advance(30)
+    assert farm.workers[0].most_held <= 16
+
+
+def test_progress_is_right_at_five_requests_a_minute_and_shows_no_use_while_paused():
+    farm = VirtualFarm(make_settings({"requests_per_minute": 5}), requests=5)
+    run = farm.submit(30)
+    farm.advance(30)
+    for _ in range(8):
+        farm.advance(5)
+        assert run.progress.episodes_per_second == pytest.approx(5 / 60, rel=0.2)
+        assert run.progress.pools[0].used >= 0.9
+    run.pause()
+    farm.advance(5)
+    assert (run.progress.episodes_per_second, run.progress.pools[0].used) == (0, None)

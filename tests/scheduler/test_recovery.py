@@ -33,7 +33,7 @@ def test_a_successor_adopts_the_running_calls_and_pays_for_none_twice():
     next(each for each in farm.schedulers if each.scheduler.leading).kill()
     assert seconds_until_calls_resume(farm) < 7
     farm.finish(run)
-    assert (run.missing(), run.calls, farm.provider.billed) == ({}, 400, 400)
+    assert (run.missing(), run.calls, farm.provider.billed_jobs) == ({}, farm.provider.billed, 400)
 
 
 def test_killed_with_four_workers_restarted_with_one_and_killed_again():
@@ -267,3 +267,54 @@ def test_lost_doubled_and_late_messages_with_kills_leave_one_result_a_job_and_ho
     farm.finish(run)
     assert run.missing() == {}
     assert 120 <= run.calls <= farm.provider.billed
+
+
+@pytest.mark.parametrize("seconds", [6, 9, 25])
+def test_a_frozen_worker_is_not_paid_for_twice(seconds):
+    farm, run = under_way(800, workers=2)
+    farm.workers[0].frozen = True
+    farm.advance(seconds)
+    assert farm.workers[1].held, "the other worker ran out of work"
+    farm.workers[0].frozen = False
+    farm.finish(run)
+    assert (run.missing(), run.unsure_calls, farm.provider.billed_jobs) == ({}, 0, 1600)
+
+
+@pytest.mark.parametrize("late", ["heartbeats", "batches"])
+@pytest.mark.parametrize("seconds", [3, 8])
+def test_deadlines_follow_a_slow_broker(late, seconds):
+    farm = VirtualFarm(LIMITED, workers=2)
+    queue, post = farm.broker.reports if late == "heartbeats" else farm.broker.batches, farm.broker.post
+    farm.broker.post = lambda to, message: farm.timeline.after(
+        seconds * (to is queue), lambda: post(to, message)
+    )
+    run = farm.submit(20)
+    farm.finish(run, seconds=30 * seconds)
+    assert (run.missing(), farm.provider.billed_jobs) == ({}, 40)
+
+
+def test_a_scheduler_that_is_short_of_cpu_is_slow_and_never_stuck():
+    farm = VirtualFarm(LIMITED)
+    process = farm.schedulers[0]
+    farm.timeline.every(0.1, lambda: setattr(process, "frozen", farm.timeline.now % 2 > 0.25))
+    run = farm.submit(20)
+    farm.finish(run, seconds=120)
+    assert (run.missing(), farm.provider.billed_jobs) == ({}, 40)
+
+
+def test_the_results_in_a_lost_heartbeat_are_found_in_the_store():
+    farm, run = under_way(300, workers=2)
+    post, heard = farm.broker.post, []
+
+    def lose_some(queue, message):
+        segments = {
+            each.place.segment for batch in getattr(message, "batches", ()) for each in batch.attempts
+        }
+        assert not segments & set(heard), "one segment's results are in two heartbeats"
+        heard.extend(segments)
+        if not segments or farm.random.random() > 0.2:
+            post(queue, message)
+
+    farm.broker.post = lose_some
+    farm.finish(run)
+    assert (run.missing(), farm.provider.billed_jobs) == ({}, 600)

@@ -53,7 +53,7 @@ class Models:
     def __init__(self, random, mirror):
         self._random, self._mirror, self._serials = random, mirror, count()
 
-    def reply(self, batch, job, call):
+    def reply(self, batch, job, call, served):
         asked = call.request.messages[-1].content
         if batch.role == "actor":
             reply = self._act(self._mirror.get(batch.order.digest), call.request)
@@ -61,7 +61,7 @@ class Models:
             reply = self._judge(asked)
         else:
             reply = self._advise(batch.role, asked)
-        return Reply(json.dumps(reply), served_model=call.model.name)
+        return Reply(json.dumps(reply), served_model=served or None)
 
     def input_tokens(self, job):
         return 40

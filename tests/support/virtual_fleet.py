@@ -102,7 +102,7 @@ class PlainEpisodes:
         following = Step(role, self.size(job.episode) if role else 0)
         return _PlainWork(call, Result(Execution(kind="execution", conversations=()), following))
 
-    def reply(self, batch, job, call):
+    def reply(self, batch, job, call, served):
         return Reply("")
 
     def input_tokens(self, job):
@@ -190,15 +190,17 @@ class VirtualWorker(JobRunner):
         batch, job = _running.get()
         tokens = PROBE_SIZE // BYTES_A_TOKEN if job.episode == PROBE else self._episodes.input_tokens(job)
         model = call.model
-        answer = self.ask(
-            batch, Ask(batch.order.run, job.episode, job.step, role, model.name, tokens, model.max_tokens)
+        ask = Ask(
+            batch.order.run, job.episode, job.step, role, model.name, tokens, model.max_tokens, model.base_url
         )
+        answer, served = self.ask(batch, ask), self._provider.served_name(ask)
         await asyncio.sleep(answer.seconds)
         receipt.bill = Bill(answer.billed, tokens if answer.billed == "yes" else 0, answer.output_tokens)
         receipt.seconds, receipt.limits = answer.seconds, answer.limits
         if answer.outcome != "done":
-            raise NoResult(answer.outcome, answer.code, bill=receipt.bill)
-        return Reply("OK") if job.episode == PROBE else self._episodes.reply(batch, job, call)
+            raise NoResult(answer.outcome, answer.code, answer.words, receipt.bill)
+        receipt.served = model.canonical(served)
+        return Reply("OK") if job.episode == PROBE else self._episodes.reply(batch, job, call, served)
 
     def ask(self, batch, ask):
         return self._provider.call(ask)

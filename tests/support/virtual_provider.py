@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from evalfarm_core.model.jobs import PROBE
 from evalfarm_core.protocol.broker import Limits
 
 
@@ -16,6 +17,7 @@ class Ask(NamedTuple):
     model: str
     input_tokens: int
     max_tokens: int | None
+    address: str = ""
 
 
 class Answer(NamedTuple):
@@ -25,6 +27,7 @@ class Answer(NamedTuple):
     seconds: float = 0.005
     limits: Limits | None = None
     output_tokens: int = 0
+    words: str = ""
 
 
 class Served(NamedTuple):
@@ -64,6 +67,9 @@ class VirtualProvider:
     rejections_count: bool = False
     headers: bool = True
     latency: float = 0.5
+    probe_latency: float | None = None
+    """Unset, a probe takes as long as any call."""
+    served_name: object = lambda ask: ask.model
     reply_tokens: int = 100
     rule: object = lambda ask: None
     """May give an `Answer` in place of the usual one."""
@@ -91,6 +97,14 @@ class VirtualProvider:
     @property
     def billed(self):
         return sum(each.answer.billed == "yes" for each in self.log)
+
+    @property
+    def probes(self):
+        return [each for each in self.log if each.ask.episode == PROBE]
+
+    @property
+    def billed_jobs(self):
+        return sum(each.answer.billed == "yes" and each.ask.episode != PROBE for each in self.log)
 
     @property
     def throttled_share(self):
@@ -138,7 +152,8 @@ class VirtualProvider:
         )
 
     def _reply(self, ask):
-        seconds = self.latency * self.random.lognormvariate(-0.125, 0.5)
+        latency = (self.probe_latency if ask.episode == PROBE else None) or self.latency
+        seconds = latency * self.random.lognormvariate(-0.125, 0.5)
         if self.max_in_flight < math.inf:
             self._in_flight[ask.model] += 1
             self.timeline.after(seconds, lambda: self._in_flight.subtract([ask.model]))

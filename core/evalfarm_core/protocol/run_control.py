@@ -130,6 +130,8 @@ class Progress(Stored):
     pools: tuple[PoolUse, ...] = ()
     spend: dict[Role, Spend] = {}
     batches: tuple[OpenBatch, ...] = ()
+    served: dict[str, str] = {}
+    """The model that has served each arm and the judge so far in the run. Its next order keeps to them."""
     halt: PauseReason | None = None
     """Why the gate should pause the run."""
     manifest: Digest | None = None

@@ -224,6 +224,8 @@ class RunSettings(_Section):
     """What every role is told that the actor is. Unset: a tutor."""
     repeats: Annotated[int, Field(ge=1, le=MAX_REPEATS)] = 1
     max_attempts: Annotated[int, Field(ge=1, le=100)] = 5
+    retry_seconds: Annotated[float, Field(gt=0, le=86_400)] = 150
+    """The time over which a failing job's attempts are spread."""
     outage_seconds: Positive = 60
     """How long a pool may be down, or the fleet without workers, before a run pauses."""
     search_cases: Annotated[int, Field(ge=8, le=1_000)] = 32

@@ -23,7 +23,7 @@ from evalfarm_core.protocol.broker import (
     task_for,
     transport_options,
 )
-from evalfarm_scheduler.fleet.workers import START_SECONDS
+from evalfarm_scheduler.fleet.deadlines import LONGEST_DELAY
 
 _RECONNECT_SECONDS = 0.25
 _WAIT_SECONDS = 0.25
@@ -80,7 +80,7 @@ class CeleryBroker:
         producer: Producer | None = None
         while item := self._outbox.get():
             queued, batch = item
-            if time.monotonic() - queued > START_SECONDS:
+            if time.monotonic() - queued > LONGEST_DELAY:
                 continue
             try:
                 if producer is None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from evalfarm_core.model.jobs import Attempt
 from evalfarm_core.model.orders import Order
@@ -55,7 +55,7 @@ class Budget:
         if demand.role is None or demand.model is None:
             return 0.0
         prices = prices_of(demand.model, demand.role, self._settings())
-        return prices.worst_cost(demand.size, demand.max_tokens) if prices else None
+        return prices.worst_cost(demand.most_tokens, demand.max_tokens) if prices else None
 
     def refusal(self, demand: Demand, worst_cost: float | None) -> PauseReason | None:
         """Why the call does not fit under the caps, beside those that are in flight."""
@@ -108,7 +108,7 @@ class Budget:
         if unexplained > 0 and self._roles:
             self.add_unsure(self._roles[0], unexplained * self.dearest, unexplained)
 
-    def books(self, *, sending: bool) -> Books:
+    def books(self, *, sending: bool, served: Mapping[str, str] = {}) -> Books:
         """What the next entry should say."""
         ceiling = 0
         if self.is_capped or self._written.ceiling:
@@ -122,6 +122,7 @@ class Budget:
             unsure=dict(self._unsure),
             ceiling=max(ceiling, self._inherited),
             dearest=self.dearest,
+            served=dict(served),
         )
 
     def differs(self, books: Books) -> bool:

@@ -46,6 +46,8 @@ class Books(Record):
     """Under a cap, the most calls that can have been billed before the next entry."""
     dearest: float = 0
     """The most that one of them can cost."""
+    served: dict[str, str] = {}
+    """The model name that the provider gave for each arm and for the judge."""
 
 
 class JournalEntry(Stored):

@@ -1,116 +1,201 @@
-"""Why a run waits, and when it has waited long enough to pause."""
+"""When a run has waited long enough to pause, and what its owner should do then."""
 
 from __future__ import annotations
 
+import shlex
 from typing import NamedTuple
 
-from evalfarm_core.model.failure_codes import describe
+from evalfarm_core.model.failure_codes import cause_of
 from evalfarm_core.model.roles import Model, Role
 from evalfarm_core.protocol.run_control import PauseReason
 from evalfarm_core.settings.schema import Settings
 from evalfarm_scheduler.context import Context
 from evalfarm_scheduler.orders.execution import OrderExecution
+from evalfarm_scheduler.orders.queue import Lane
+from evalfarm_scheduler.orders.served_models import ModelChange
+from evalfarm_scheduler.orders.waiting import waiting_for
 
-_BLOCKS = ("quota_exhausted", "bad_credentials", "missing_key", "unknown_model")
+_OWN_PAUSE_CODES = ("quota_exhausted", "bad_credentials", "missing_key", "unknown_model")
 
 
 class Timers(NamedTuple):
+    resumed: float
     started: float
-    """When the scheduler last began to serve the run."""
+    """The last resume, or the end of a wait that was the farm's own fault."""
     had_workers: float
     progressed: float
     """When an attempt last counted."""
 
 
-def blocked(code: str, role: Role, model: Model, settings: Settings) -> PauseReason:
-    provider = settings.providers.get(model.provider)
-    section, pool = f"[providers.{model.provider}]", settings.pool_of(model)
-    variable = provider.api_key_env if provider else None
-    key = f"the key in {variable}" if variable else f"a call without a key, as {section} has no api_key_env"
-    messages = {
-        "quota_exhausted": f"The provider says that quota or credit is used up for the {role} (pool {pool}). "
-        "Add some, then resume the run.",
-        "bad_credentials": f"The provider refused {key}, for the {role} (pool {pool}). "
-        "Set a valid key where the workers run, then resume the run.",
-        "missing_key": f"{variable or f'The key of {section}'} is not set where the workers run, and the "
-        f"{role} needs it (pool {pool}). Set it, then resume the run.",
-        "unknown_model": f'The provider does not know the {role}\'s model "{model.name}" at that address '
-        f"(pool {pool}). Resume the run once it is served there; or correct model under [{role}] or "
-        f"base_url under {section}, and start a new run.",
-    }
-    if code in _BLOCKS:
-        return PauseReason(code=code, message=messages[code])
-    message = f"The {role}'s calls cannot be made (pool {pool}): {describe(code, role)}. Then resume the run."
-    code = "damaged" if code == "damaged_input" else "provider_unavailable"
-    return PauseReason(code=code, message=message)
+def command(words: str, project: str, settings: Settings) -> str:
+    """A command about a project, as it must be typed."""
+    flag = "" if project == settings.farm.project == "default" else f" --project {shlex.quote(project)}"
+    return f"`evalfarm {words}{flag}`"
 
 
-def overdue(context: Context, work: OrderExecution, timers: Timers, now: float) -> PauseReason | None:
-    started, had_workers, progressed = timers
-    patience = context.settings.run.outage_seconds
-    if now - max(started, had_workers) >= patience:
+def pause_reason(context: Context, work: OrderExecution, timers: Timers, now: float) -> PauseReason | None:
+    run = context.settings.run
+    if change := work.served.change:
+        return _model_changed(change)
+    if now - max(timers.started, timers.had_workers) >= run.outage_seconds:
         advice = "Start one with `evalfarm worker`" if context.broker.connected else "Bring the broker back"
-        message = f"No worker has been heard for {patience:g} s. {advice}, then resume the run."
+        message = f"No worker has been heard for {run.outage_seconds:g} s. {advice}, then resume the run."
         return PauseReason(code="no_workers", message=message)
     for lane in work.queue.lanes.values():
-        breaker, failures = lane.pool.breaker, work.retries.lanes[lane]
-        if now - max(started, breaker.opened_at) >= patience and work.queue.waits_for_outage(lane):
-            code = breaker.code
-        elif failures.is_failing and now - max(started, failures.since) >= patience:
-            code = failures.code
-        elif not work.queue.in_flight and failures.overloaded_at - max(started, progressed) >= patience:
-            # A pool that answers probes, but is too busy for all that is left, is never taken for down.
-            code = "overloaded"
-        else:
-            continue
-        return PauseReason(
-            code="provider_unavailable",
-            message=f"The {lane.role}'s calls to pool {lane.pool.name} have failed for {patience:g} s: "
-            f"{describe(code, lane.role)}. That cost no attempts. Resume the run when the provider answers.",
-        )
-    if reason := _held_too_long(context, work, now):
-        return reason
-    if now - max(started, progressed) >= context.settings.run.stall_seconds:
+        if lane.role and lane.model:
+            text = _Explanation(context.settings, work.name.project, lane.role, lane.model, lane)
+            if reason := _reason_in_lane(text, work, timers, now):
+                return reason
+    if now - max(timers.started, timers.progressed, work.retries.backing_off_until) >= run.stall_seconds:
+        said = next(filter(None, map(_providers_words, work.queue.lanes.values())), "")
         return PauseReason(
             code="stalled",
-            message=f"The run has made no progress for {context.settings.run.stall_seconds:g} s, waiting for "
-            f"{waiting_for(context, work, now)}. Resume it when that has passed, or raise stall_seconds "
-            "under [run].",
+            message=f"The run has made no progress for {run.stall_seconds:g} s, waiting for "
+            f"{waiting_for(context, work, now)}.{said} Resume it when that has passed, or raise "
+            "stall_seconds under [run].",
         )
     return None
 
 
-def _held_too_long(context: Context, work: OrderExecution, now: float) -> PauseReason | None:
-    """A wait that would end in a stall anyway, as for a day's quota, is not sat through first."""
-    for lane in work.queue.lanes.values():
-        left = lane.pool.hold_left(now)
-        if left > context.settings.run.stall_seconds and lane.head:
-            return PauseReason(
-                code="stalled",
-                message=f"The provider asks the {lane.role}'s calls to wait {left / 60:,.0f} min (pool "
-                f"{lane.pool.name}). Resume the run after that, or raise stall_seconds under [run] to wait.",
-            )
+def _reason_in_lane(
+    text: _Explanation, work: OrderExecution, timers: Timers, now: float
+) -> PauseReason | None:
+    lane, run = text.lane, text.settings.run
+    endpoint, health = lane.endpoint, work.retries.lanes[lane]
+    if endpoint.breaker.state != "closed":
+        failure = endpoint.failure
+        if failure and failure.outcome == "blocked" and endpoint.failure_sent >= timers.resumed:
+            return text.blocked(failure.code)
+        is_throttled = failure is not None and failure.outcome == "throttled"
+        is_overdue = now - max(timers.started, endpoint.breaker.since) >= run.outage_seconds
+        if is_overdue and not is_throttled and work.queue.has_jobs(lane):
+            return text.outage(failure.code if failure else "timeout")
+    if work.retries.out_of_quota is lane:
+        return text.blocked("quota_exhausted")
+    if health.is_failing and health.failed_at - max(timers.started, health.since) >= run.outage_seconds:
+        return text.every_job_fails(health.code)
+    # A wait that would end in a stall anyway, as for a day's quota, is not sat through first.
+    if (left := endpoint.pool.hold_left(now)) > run.stall_seconds and lane.head and not endpoint.doubts_hold:
+        return text.held(left)
     return None
 
 
-def waiting_for(context: Context, work: OrderExecution, now: float) -> str:
-    queue = work.queue
-    if work.waits_for_store(now):
-        return "the store"
-    if not context.broker.connected:
-        return "the broker"
-    if not context.fleet.alive(now):
-        return "workers: none is running"
-    if not work.has_searched:
-        return "heartbeats about the calls that were in flight"
-    if queue.next_isolated:
-        return "a job that is tried alone, since its workers were lost"
-    ready = [lane for lane in queue.lanes.values() if lane.head or queue.waits_for_outage(lane)]
-    for lane in reversed(ready):
-        if obstacle := lane.pool.obstacle(now):
-            return obstacle
-    if failing := [lane for lane in queue.lanes.values() if work.retries.lanes[lane].is_failing]:
-        return f"pool {failing[0].pool.name} to answer the {failing[0].role}: every call so far has failed"
-    if ready and context.fleet.room(now) <= 0:
-        return "workers: all are busy"
-    return "replies" if work.queue.in_flight or not queue.jobs else "failed calls to be tried again"
+def _providers_words(lane: Lane) -> str:
+    """They come from a probe, so they cannot quote a case."""
+    failure = lane.endpoint.failure
+    return f' The provider said: "{failure.words}"' if failure and failure.words else ""
+
+
+class _Explanation(NamedTuple):
+    settings: Settings
+    project: str
+    role: Role
+    model: Model
+    lane: Lane
+
+    def blocked(self, code: str) -> PauseReason:
+        provider = self.settings.providers.get(self.model.provider)
+        variable, section = provider.api_key_env if provider else None, self._section
+        key = (
+            f"the key in {variable}" if variable else f"a call without a key, as {section} has no api_key_env"
+        )
+        whose = f"the {self.role} ({self._where})"
+        problem, advice = {
+            "quota_exhausted": (
+                f"Quota or credit is used up for {whose}.",
+                "Add some, or wait for it to renew, then resume the run.",
+            ),
+            "bad_credentials": (
+                f"The provider refused {key}, for {whose}.",
+                f"Set a valid key where the workers run, then resume the run. {self._if_address_is_wrong}",
+            ),
+            "missing_key": (
+                f"{variable or f'A variable that {section} names'} is not set where the workers run, and "
+                f"{whose} needs it.",
+                "Set it, then resume the run.",
+            ),
+            "unknown_model": (
+                f'The provider does not know the model "{self.model.name}" of {whose}.',
+                "Resume the run once it is served there. A run keeps its model and address, so after "
+                f"correcting model or the base_url of {section}, start a new run.",
+            ),
+        }.get(code) or (f"The calls of {whose} cannot be made: {cause_of(code)}.", self._general_advice(code))
+        if code in _OWN_PAUSE_CODES:
+            return self._reason(code, problem, advice)
+        return self._reason("damaged" if code == "damaged_input" else "provider_unavailable", problem, advice)
+
+    def outage(self, code: str) -> PauseReason:
+        return self._reason(
+            "provider_unavailable",
+            f"The {self.role}'s calls ({self._where}) have failed for "
+            f"{self.settings.run.outage_seconds:g} s: {cause_of(code)}. That cost no attempts.",
+            self._general_advice(code),
+        )
+
+    def every_job_fails(self, code: str) -> PauseReason:
+        if code in _OWN_PAUSE_CODES:
+            return self.blocked(code)
+        if code == "timeout":
+            advice = f"Raise timeout under [{self.role}], then resume the run."
+        else:
+            advice = (
+                "`evalfarm doctor` tries the role's own options and shows the provider's answer. Resume the "
+                f"run if the cause passes. A run keeps its options, so after changing [{self.role}], start a "
+                "new run."
+            )
+        return self._reason(
+            "provider_unavailable",
+            f"Every one of the {self.role}'s jobs ({self._where}) has failed for "
+            f"{self.settings.run.outage_seconds:g} s: {cause_of(code)}. That cost no attempts.",
+            advice,
+        )
+
+    def held(self, seconds: float) -> PauseReason:
+        return self._reason(
+            "stalled",
+            f"The provider asks the {self.role}'s calls ({self._where}) to wait {seconds / 60:,.0f} min.",
+            "Resume the run after that, or raise stall_seconds under [run] to wait.",
+        )
+
+    @property
+    def _section(self) -> str:
+        return f"[providers.{self.model.provider}]"
+
+    @property
+    def _where(self) -> str:
+        return f"pool {self.lane.endpoint.pool.name}"
+
+    @property
+    def _if_address_is_wrong(self) -> str:
+        return (
+            f"A run keeps its address, so after correcting the base_url of {self._section}, start a new run."
+        )
+
+    def _general_advice(self, code: str) -> str:
+        if code == "damaged_input":
+            return f"Run {command('verify', self.project, self.settings)}, then resume the run."
+        if code == "bad_function":
+            return "Correct the function, then resume the run."
+        wrong_address = code in ("no_connection", "malformed_response")
+        return f"Resume the run when the provider answers. {self._if_address_is_wrong * wrong_address}"
+
+    def _reason(self, code: str, problem: str, advice: str) -> PauseReason:
+        provider = self.settings.providers.get(self.model.provider)
+        if provider and provider.base_url != self.model.base_url:
+            # Without this, a key that is right for the new address would take the blame.
+            advice = (
+                f"The base_url of {self._section} has changed since this run began, and a run keeps calling "
+                "the address that it began with. Start a new run to use the new one."
+            )
+        return PauseReason(code=code, message=f"{problem}{_providers_words(self.lane)} {advice}".rstrip())
+
+
+def _model_changed(change: ModelChange) -> PauseReason:
+    return PauseReason(
+        code="model_changed",
+        message=f'The {change.role} was served by "{change.first}" and then by "{change.second}". The '
+        "second model's replies were set aside, and will be asked for again. Resume the run once "
+        f'"{change.first}" is served again. If both names are one model, list them in served_as beside its '
+        f'name in evalfarm.toml, as in served_as = ["{change.first}", "{change.second}"], and start a '
+        "new run.",
+    )

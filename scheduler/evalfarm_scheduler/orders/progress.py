@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
+from contextlib import suppress
 from functools import partial
 
 from evalfarm_core.errors import Damaged
@@ -22,6 +23,7 @@ class ProgressWriter:
     def __init__(self, store: Store, name: OrderName, executor: Executor) -> None:
         self._store = store
         self._ref = progress_ref(name.run, name.number)
+        self._previous = progress_ref(name.run, name.number - 1) if name.number else None
         self._task = BackgroundTask(executor)
         self._last: Progress | None = None
         self._headline: object = None
@@ -41,6 +43,13 @@ class ProgressWriter:
             self._store.delete_ref(self._ref)
             return None
         return held.value if held else None
+
+    def served_before(self) -> dict[str, str]:
+        """The model names that the run's earlier orders saw. Waits for the store."""
+        with suppress(Damaged):  # The gate compares the names again before any verdict.
+            if self._previous and (held := self._store.read_ref(self._previous, Progress)):
+                return held.value.served
+        return {}
 
     def is_due(self, headline: object, now: float) -> bool:
         """A change of `headline` is written at once, and any other change after a short delay."""

@@ -13,19 +13,20 @@ from evalfarm_core.model.orders import Order
 from evalfarm_core.model.roles import Model, Role
 from evalfarm_scheduler.open_jobs import TRANSITIONS, Call, JobState, OpenJob
 from evalfarm_scheduler.pacing.calls import Demand
-from evalfarm_scheduler.pacing.pools import Pool, Pools
+from evalfarm_scheduler.pacing.endpoints import Endpoint, Endpoints
 
 _Line = OrderedDict[OpenJob, None]
 
 
 @dataclass(eq=False)
 class Lane:
-    """An order's ready jobs for one role and pool."""
+    """An order's ready jobs for one role and endpoint."""
 
     role: Role | None
-    pool: Pool
+    endpoint: Endpoint
     model: Model | None
     arm: int
+    in_flight: int = 0
     later: _Line = field(default_factory=OrderedDict)
     """Jobs of episodes that are under way. They go first."""
     fresh: _Line = field(default_factory=OrderedDict)
@@ -36,23 +37,24 @@ class Lane:
 
     def probe(self) -> OpenJob:
         demand = Demand(self.role, self.model, PROBE_SIZE, PROBE_MAX_TOKENS, is_probe=True)
-        return OpenJob(Job(PROBE, self.arm, None), demand, self.pool)
+        return OpenJob(Job(PROBE, self.arm, None), demand, self.endpoint)
 
 
 class JobQueue:
-    def __init__(self, order: Order, pools: Pools) -> None:
+    def __init__(self, order: Order, endpoints: Endpoints) -> None:
         self.jobs: dict[int, OpenJob] = {}
         self.calls: dict[int, Call] = {}
         """By episode, since an episode has at most one call in flight. Probes are only counted."""
         self.probes = 0
-        self.lanes: dict[tuple[Role | None, str], Lane] = {}
+        self.lanes: dict[tuple[Role | None, Endpoint], Lane] = {}
         self._order = order
-        self._pools = pools
+        self._endpoints = endpoints
         self._isolated: _Line = OrderedDict()
-        self._parked: dict[OpenJob, float] = {}
         self._backing_off: dict[OpenJob, float] = {}
         self._timers: list[tuple[float, int, OpenJob]] = []
         self._ties = count()
+        for number, (role, model) in enumerate(order.all_models()):
+            self._lane(role, model, endpoints.of(model), number if role == "actor" else 0)
 
     @property
     def in_flight(self) -> int:
@@ -63,26 +65,32 @@ class JobQueue:
         return next(iter(self._isolated), None)
 
     @property
-    def parked(self) -> list[tuple[OpenJob, float]]:
-        """Each parked job, and since when."""
-        return list(self._parked.items())
+    def next_retry(self) -> float | None:
+        return min(self._backing_off.values(), default=None)
 
     def lane(self, job: OpenJob) -> Lane:
         role = job.demand.role
-        key = role, job.pool.name
-        if key not in self.lanes:
-            arm = self._order.slot(job.episode).arm if role == "actor" else 0
-            self.lanes[key] = Lane(role, job.pool, job.demand.model, arm)
-        return self.lanes[key]
+        if lane := self.lanes.get((role, job.endpoint)):
+            return lane
+        arm = self._order.slot(job.episode).arm if role == "actor" else 0
+        return self._lane(role, job.demand.model, job.endpoint, arm)
+
+    def case_of(self, job: OpenJob) -> tuple[Role | None, int, int]:
+        """The same for a role's jobs in every arm and repeat of one case."""
+        slot = self._order.slot(job.episode)
+        return job.demand.role, slot.part, slot.item
+
+    def has_jobs(self, lane: Lane) -> bool:
+        return bool(lane.head) or any(self.lane(job) is lane for job in self.jobs.values())
 
     def waits_for_outage(self, lane: Lane) -> bool:
-        return lane.pool.breaker.state == "open" and any(self.lane(job) is lane for job in self.jobs.values())
+        return lane.endpoint.breaker.state != "closed" and self.has_jobs(lane)
 
     def open(self, job: Job, step: Step) -> OpenJob:
         """The job stays unjournaled until it is released."""
         model = self._order.model(step.role, job.episode) if step.role else None
-        demand = Demand(step.role, model, step.size, model.max_tokens if model else None)
-        opened = self.jobs[job.episode] = OpenJob(job, demand, self._pools.of(model))
+        demand = Demand(step.role, model, step.size, model.max_tokens if model else None, step.images)
+        opened = self.jobs[job.episode] = OpenJob(job, demand, self._endpoints.of(model))
         return opened
 
     def release(self, job: OpenJob, *, first: bool = False) -> None:
@@ -99,6 +107,8 @@ class JobQueue:
             self.probes += 1
             return
         self.calls[call.episode] = call
+        if call.job:
+            self.lane(call.job).in_flight += 1
         if call.job and call.job.state not in ("unjournaled", "sent"):
             self._move(call.job, "sent")
 
@@ -108,6 +118,8 @@ class JobQueue:
             self.probes -= 1
             return None
         del self.calls[call.episode]
+        if call.job:
+            self.lane(call.job).in_flight -= 1
         job = self.jobs.get(call.episode)
         return job if job and job.state == "sent" else None
 
@@ -116,9 +128,14 @@ class JobQueue:
         self._backing_off[job] = until
         heapq.heappush(self._timers, (until, next(self._ties), job))
 
-    def park(self, job: OpenJob, now: float) -> None:
+    def retry_unusable(self, job: OpenJob, code: str) -> None:
+        """The worker words the next request from these codes, so that it cannot meet a cached reply."""
+        job.job = job.job._replace(unusable=(*job.job.unusable, code))
+        if job.state == "parked":
+            self.release(job)
+
+    def park(self, job: OpenJob) -> None:
         self._move(job, "parked")
-        self._parked[job] = now
 
     def lose(self, job: OpenJob, *, with_worker: bool) -> None:
         self._move(job, "lost")
@@ -141,9 +158,10 @@ class JobQueue:
             self._line(job).pop(job, None)
         elif job.state == "backing_off":
             del self._backing_off[job]
-        elif job.state == "parked":
-            del self._parked[job]
         job.state = state
+
+    def _lane(self, role: Role | None, model: Model | None, endpoint: Endpoint, arm: int) -> Lane:
+        return self.lanes.setdefault((role, endpoint), Lane(role, endpoint, model, arm))
 
     def _line(self, job: OpenJob) -> _Line:
         lane = self.lane(job)

@@ -72,10 +72,10 @@ class Recorder:
     def poll(self, now: float) -> None:
         self._writing.poll(now)
 
-    def flush(self, now: float, *, sending: bool) -> None:
+    def flush(self, served: dict[str, str], now: float, *, sending: bool) -> None:
         if self._writing.busy:
             return
-        books = self._budget.books(sending=sending)
+        books = self._budget.books(sending=sending, served=served)
         if self._notes or self._budget.differs(books):
             entry = JournalEntry(writer=self._context.new_id(), books=books, notes=tuple(self._notes))
             waiting, self._notes, self._unjournaled = self._unjournaled, [], []

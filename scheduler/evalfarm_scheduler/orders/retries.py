@@ -1,164 +1,222 @@
-"""Decides what each attempt means for its job: a result, an attempt used up, or a free retry."""
+"""Decides what each attempt means for its job: a result, an attempt used up, or a free retry.
+
+A failure costs an attempt only once the circuit breaker has found it to be the job's own. It is then
+journaled, so neither a pause nor a new scheduler gives the attempt back.
+"""
 
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import defaultdict, deque
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from evalfarm_core.model.jobs import PROBE, Attempt, Outcome
+from evalfarm_core.model.jobs import Attempt, Outcome
 from evalfarm_scheduler.context import Context
 from evalfarm_scheduler.open_jobs import Call, OpenJob
+from evalfarm_scheduler.orders import backoff
+from evalfarm_scheduler.orders.lane_health import LaneHealth
 from evalfarm_scheduler.orders.queue import JobQueue, Lane
 from evalfarm_scheduler.orders.recorder import Recorder
 from evalfarm_scheduler.orders.state import Tally
+from evalfarm_scheduler.pacing.calls import Standing
 from evalfarm_scheduler.pacing.circuit_breaker import Charge
 
-FAILING_JOBS = 5
-"""With this many jobs failing and none of their role ever answered, the jobs are not to blame."""
+FREE_REFUSALS = 3
+"""A job's first 429s and overloads cost nothing, since a busy provider refuses some calls at random."""
 
-_LONGEST_BACKOFF = 4.0
 _RETURNED_SECONDS = 0.2
-_FAILING_REST_SECONDS = 1.0
+_LONGEST_RETRY_AFTER = 30.0
 _PROBE_AFTER_SECONDS = 5.0
+_WITNESS_SECONDS = 15.0
 
 
 @dataclass
-class LaneFailures:
-    episodes: set[int] = field(default_factory=set)
-    """Those that have failed in the lane, while its role has never been answered."""
-    since: float = 0.0
-    code: str = ""
-    overloaded_at: float = -math.inf
-    rest_until: float = 0.0
+class _History:
+    """One job's failed calls."""
 
-    @property
-    def is_failing(self) -> bool:
-        return len(self.episodes) >= FAILING_JOBS
-
-
-@dataclass
-class _JobFailures:
-    faults: list[tuple[Charge, Attempt]] = field(default_factory=list)
-    """Those that are neither journaled as attempts nor forgiven."""
-    count: int = 0
+    attempts_allowed: int = 0
+    undecided: deque[tuple[Charge, Attempt]] = field(default_factory=deque)
+    latest: Charge | None = None
+    failures: int = 0
+    refusals: int = 0
+    throttled_calls: set[int] = field(default_factory=set)
+    failed_at: float = 0.0
+    retry_at: float = 0.0
+    answers_at_quota: int | None = None
 
 
 class RetryPolicy:
     def __init__(self, context: Context, tally: Tally, queue: JobQueue, recorder: Recorder) -> None:
-        self.lanes: defaultdict[Lane, LaneFailures] = defaultdict(LaneFailures)
+        self.lanes: defaultdict[Lane, LaneHealth] = defaultdict(LaneHealth)
+        self.backing_off_until = -math.inf
+        """The last planned retry of a job that is at fault. Waiting for that is no stall."""
+        self.out_of_quota: Lane | None = None
+        """A lane whose probes pass, while no quota is left for a real call."""
         self._context = context
         self._tally = tally
         self._queue = queue
         self._recorder = recorder
-        self._jobs: dict[int, _JobFailures] = {}
+        self._histories: dict[OpenJob, _History] = {}
+        self._undecided: dict[OpenJob, _History] = {}
+        self._failed_cases: dict[Hashable, Charge] = {}
+        """What fails in one arm or repeat of a case is likely to fail in the others."""
 
     def has_failed(self, job: OpenJob) -> bool:
-        return job.episode in self._jobs
+        return job in self._histories
 
-    def sent(self, lane: Lane, now: float) -> None:
-        if self.lanes[lane].is_failing:
-            self.lanes[lane].rest_until = now + _FAILING_REST_SECONDS
+    def standing(self, job: OpenJob) -> Standing:
+        history = self._histories.get(job)
+        in_case = self._failed_cases.get(self._queue.case_of(job)) if self._failed_cases else None
+        charges = filter(None, (history and history.latest, in_case))
+        if self._used(job) or any(charge.fault != "endpoint" for charge in charges):
+            return "suspect"
+        return "retry" if history else "first"
 
-    def take(self, attempt: Attempt, call: Call | None, now: float) -> None:
-        """`attempt` has not been heard before. `call` is the one in flight that it ends, if any."""
+    def wants_witness(self, lane: Lane, now: float) -> bool:
+        """Whether a failure in the lane is undecided, and no other call is likely to decide it."""
+        for job, history in self._undecided.items():
+            charge, waited = history.undecided[-1][0], now - history.failed_at
+            is_urgent = job.state == "parked" or charge.is_throttle
+            if self._queue.lane(job) is lane and (is_urgent or waited >= _PROBE_AFTER_SECONDS):
+                is_out = lane.endpoint.in_flight and lane.endpoint.breaker.next_serial > charge.first_witness
+                if waited >= _WITNESS_SECONDS or not (
+                    is_out or (lane.head and not self.has_failed(lane.head))
+                ):
+                    return True
+        return False
+
+    def resumed(self) -> None:
+        """An answer after a pause cannot show whose fault the failures before it were."""
+        self.out_of_quota = None
+        for history in self._undecided.values():
+            for charge, _ in history.undecided:
+                charge.fault = "endpoint"
+
+    def take(self, attempt: Attempt, call: Call | None, retry_after: float, now: float) -> None:
+        """`attempt` is at its episode's present job. `call` is the one in flight that it ends, if any."""
         job = self._queue.jobs.get(attempt.episode)
-        if attempt.episode == PROBE or not self._tally.awaits(attempt):
-            self._recorder.spend_only(attempt)
-        elif attempt.outcome in ("done", "unusable", "impossible"):
+        if attempt.outcome in ("done", "unusable", "impossible"):
             self._settle(attempt, job)
-        else:
-            self._recorder.spend_only(attempt)
-            if call and job and job.state == "sent":
-                self._retry(attempt, call, job, now)
-
-    def give_up(self, job: OpenJob, outcome: Outcome, code: str) -> None:
-        episode, step, after, _ = job.job
-        self._record_faults(job)
-        self._end(
-            Attempt(episode=episode, step=step, after=after, role=job.demand.role, outcome=outcome, code=code)
-        )
-
-    def review_parked(self, now: float, *, may_probe: bool) -> None:
-        for job, since in self._queue.parked:
-            if self._decide(job, now) or not may_probe:
-                continue
-            if not job.pool.in_flight or now - since > _PROBE_AFTER_SECONDS:
-                job.pool.breaker.check(job.pool.next_serial)
-
-    def _settle(self, attempt: Attempt, job: OpenJob | None) -> None:
-        if job:
-            self._record_faults(job)
-            if attempt.outcome != "impossible":
-                self.lanes[self._queue.lane(job)].episodes.clear()
-        if attempt.outcome == "done":
-            self._jobs.pop(attempt.episode, None)
-            self._recorder.result(attempt)
-        elif attempt.outcome == "impossible" or self._attempts_left(attempt.episode) <= 1:
-            self._end(attempt)
-        else:
-            self._recorder.failure(attempt)
-            if job and job.state == "parked":
-                self._queue.release(job)
-
-    def _retry(self, attempt: Attempt, call: Call, job: OpenJob, now: float) -> None:
+            return
+        self._recorder.spend_only(attempt)
+        if not (call and job and job.state == "sent"):
+            return
         if attempt.outcome == "returned":
             self._queue.back_off(job, now + _RETURNED_SECONDS)
-        elif attempt.outcome in ("fault", "overloaded"):
-            failures = self._jobs.setdefault(job.episode, _JobFailures())
-            failures.count += 1
-            if attempt.outcome == "overloaded":
-                self.lanes[self._queue.lane(job)].overloaded_at = now
-                self._back_off(job, now)
-                return
-            failures.faults.append((self._charge(attempt, call, job, now), attempt))
-            if not self._decide(job, now):
-                self._queue.park(job, now)
+        elif attempt.outcome == "unreachable":
+            self._queue.release(job)
         else:
-            self._queue.release(job, first=True)
+            self._failed(attempt, call, job, min(retry_after, _LONGEST_RETRY_AFTER), now)
 
-    def _charge(self, attempt: Attempt, call: Call, job: OpenJob, now: float) -> Charge:
+    def give_up(self, job: OpenJob, outcome: Outcome, code: str) -> None:
+        self._forget(job)
+        role, (episode, step, after) = job.demand.role, job.job[:3]
+        attempt = Attempt(episode=episode, step=step, after=after, role=role, outcome=outcome, code=code)
+        self._recorder.failure(attempt, last=True)
+
+    def review(self, now: float, *, unbegun: int) -> None:
+        """Act on the failures that have been decided since the last call."""
+        has_untried = unbegun > 0 or len(self._queue.jobs) > len(self._histories)
+        for lane, health in self.lanes.items():
+            # With nothing left to try, the jobs that remain may simply be the ones that always fail.
+            is_last = not has_untried and lane.role in self._tally.answered
+            if is_last or lane.endpoint.breaker.state == "open":
+                health.reset()
+        for job, history in list(self._undecided.items()):
+            self._decide(job, history, now)
+
+    def _settle(self, attempt: Attempt, job: OpenJob | None) -> None:
+        history = self._histories.get(job) if job else None
+        if job and attempt.outcome != "impossible":
+            self.lanes[self._queue.lane(job)].answered()
+            if self._failed_cases:
+                self._failed_cases.pop(self._queue.case_of(job), None)
+            job.endpoint.count_result(after_failure=history is not None)
+        allowed = max(self._context.settings.run.max_attempts, history.attempts_allowed if history else 0)
+        if attempt.outcome == "unusable" and self._tally.failures.get(attempt.episode, 0) + 1 < allowed:
+            self._recorder.failure(attempt)
+            if job:
+                self._queue.retry_unusable(job, attempt.code)
+            return
+        if job:
+            self._forget(job)
+        if attempt.outcome == "done":
+            self._recorder.result(attempt)
+        else:
+            self._recorder.failure(attempt, last=True)
+
+    def _failed(self, attempt: Attempt, call: Call, job: OpenJob, retry_after: float, now: float) -> None:
+        history, lane = self._histories.setdefault(job, _History()), self._queue.lane(job)
+        if history.latest and history.latest.fault == "endpoint":
+            history.refusals = 0
+        is_throttle = attempt.outcome == "throttled"
+        charge = job.endpoint.breaker.charge(call.paced.serial, is_throttle=is_throttle)
         if attempt.role is None:
-            return Charge(0, "confirmed")
+            charge.fault = "job"
+        history.latest, history.failed_at, history.failures = charge, now, history.failures + 1
+        self._failed_cases[self._queue.case_of(job)] = charge
+        if is_throttle:
+            history.throttled_calls.add(call.paced.stamp.serial)
+        if attempt.code == "quota_exhausted" and charge.fault != "endpoint":
+            if history.answers_at_quota == self.lanes[lane].answers:
+                self.out_of_quota, charge = lane, Charge(0, 0, fault="endpoint")
+            history.answers_at_quota = self.lanes[lane].answers
+        is_refusal = is_throttle or attempt.outcome == "overloaded"
+        history.refusals += is_refusal
+        if charge.fault != "endpoint" and attempt.role and not is_throttle:
+            self.lanes[lane].failed(job.episode, attempt.code, lane.in_flight, now)
+        if charge.fault == "endpoint" or (is_refusal and history.refusals <= FREE_REFUSALS):
+            seconds: float | None = backoff.seconds_after_free(history.failures)
+        else:
+            history.undecided.append((charge, attempt))
+            self._undecided[job] = history
+            seconds = self._backoff_seconds(job, history)
+        if seconds is None:
+            self._queue.park(job)
+        else:
+            history.retry_at = now + max(retry_after, seconds * self._context.random.uniform(0.9, 1.1))
+            self._queue.back_off(job, history.retry_at)
+
+    def _backoff_seconds(self, job: OpenJob, history: _History) -> float | None:
+        """None if the job has no attempt left, should its undecided failures prove to be its own."""
+        failures, allowed = self._used(job) + len(history.undecided), self._attempts_allowed(job, history)
+        if failures >= allowed:
+            return None
+        return backoff.seconds_after(failures, allowed, self._context.settings.run.retry_seconds)
+
+    def _decide(self, job: OpenJob, history: _History, now: float) -> None:
         lane = self._queue.lane(job)
-        failures = self.lanes[lane]
-        if attempt.role not in self._tally.answered:
-            if not failures.is_failing:
-                failures.since = now
-            failures.episodes.add(attempt.episode)
-            failures.code = attempt.code
-        self.sent(lane, now)
-        return job.pool.breaker.charge(call.paced.stamp.serial, job.pool.next_serial)
+        health, was_excused = self.lanes[lane], False
+        while history.undecided and (health.is_failing or history.undecided[0][0].fault != "unknown"):
+            charge, attempt = history.undecided.popleft()
+            if charge.is_throttle and charge.fault != "endpoint":
+                health.failed(job.episode, attempt.code, lane.in_flight, now)
+            if charge.fault == "endpoint" or health.is_failing:
+                was_excused = True
+                continue
+            if charge.is_throttle:
+                job.endpoint.pool.retract(history.throttled_calls)
+            is_last = job.state == "parked" and self._used(job) + 1 >= self._attempts_allowed(job, history)
+            self._recorder.failure(attempt, paid=False, last=is_last)
+            self.backing_off_until = max(self.backing_off_until, history.retry_at)
+            if is_last:
+                self._forget(job)
+                return
+        if not history.undecided:
+            del self._undecided[job]
+            if job.state == "parked" or (was_excused and job.state == "backing_off"):
+                self._queue.release(job)
 
-    def _decide(self, job: OpenJob, now: float) -> bool:
-        """Retry a job that has had faults, or give it up. False if that must wait for a later call."""
-        faults = self._jobs[job.episode].faults
-        is_failing = self.lanes[self._queue.lane(job)].is_failing
-        faults[:] = [fault for fault in faults if fault[0].state != "forgiven" and not is_failing]
-        if not faults or len(faults) < self._attempts_left(job.episode):
-            self._back_off(job, now)
-            return True
-        if any(charge.state == "open" for charge, _ in faults):
-            return False
-        _, last = faults.pop()
-        self._record_faults(job)
-        self._end(last, paid=False)
-        return True
+    def _attempts_allowed(self, job: OpenJob, history: _History) -> int:
+        """It never falls, so that the attempts of one job always span the whole backoff."""
+        allowed = backoff.attempts_allowed(self._context.settings.run.max_attempts, job.endpoint.flakiness)
+        history.attempts_allowed = max(history.attempts_allowed, allowed)
+        return history.attempts_allowed
 
-    def _record_faults(self, job: OpenJob) -> None:
-        if failures := self._jobs.get(job.episode):
-            for charge, attempt in failures.faults:
-                if charge.state == "confirmed" and not self.lanes[self._queue.lane(job)].is_failing:
-                    self._recorder.failure(attempt, paid=False)
-            failures.faults.clear()
+    def _used(self, job: OpenJob) -> int:
+        return self._tally.failures.get(job.episode, 0)
 
-    def _back_off(self, job: OpenJob, now: float) -> None:
-        seconds = min(_LONGEST_BACKOFF, 0.125 * 2.0 ** min(self._jobs[job.episode].count, 8))
-        self._queue.back_off(job, now + seconds * self._context.random.uniform(0.75, 1))
-
-    def _attempts_left(self, episode: int) -> int:
-        return self._context.settings.run.max_attempts - self._tally.failures.get(episode, 0)
-
-    def _end(self, attempt: Attempt, *, paid: bool = True) -> None:
-        self._jobs.pop(attempt.episode, None)
-        self._recorder.failure(attempt, paid=paid, last=True)
+    def _forget(self, job: OpenJob) -> None:
+        self._histories.pop(job, None)
+        self._undecided.pop(job, None)

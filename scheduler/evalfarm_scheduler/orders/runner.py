@@ -14,6 +14,7 @@ from evalfarm_scheduler.orders import pause_reasons
 from evalfarm_scheduler.orders.execution import OrderExecution, Recovered, recover
 from evalfarm_scheduler.orders.journal import Fenced
 from evalfarm_scheduler.orders.progress import ProgressWriter
+from evalfarm_scheduler.orders.waiting import waiting_for
 from evalfarm_scheduler.pacing.stats import RecentRate
 from evalfarm_scheduler.runtime.background import BackgroundTask
 from evalfarm_storage.store import Store
@@ -29,7 +30,7 @@ class OrderRunner:
         self.work: OrderExecution | None = None
         self.pause_reason: PauseReason | None = None
         self.epoch = -1
-        self.resumed = now
+        self._resumed = now
         self._timers_from = now
         """The last resume, or the end of a wait that was the farm's own. Timeouts count from here."""
         self.sending = False
@@ -40,7 +41,7 @@ class OrderRunner:
         self._progress = ProgressWriter(Store(context.backend, name.project), name, context.executor)
         self._loading = BackgroundTask(context.executor)
         self._loaded = self._progressed = self._had_workers = now
-        self._counted = self._finished = 0
+        self._counted = 0
         self._finish_rate = RecentRate()
         self._manifest: Digest | None = None
         self._sealed = False
@@ -60,7 +61,7 @@ class OrderRunner:
         self._control = control
         if control.epoch > self.epoch:
             self.epoch, self._timers_from, self.pause_reason, self._sealed = control.epoch, now, None, False
-            self.resumed = now
+            self._resumed = now
             self._try_again(now)
 
     def pause(self, reason: PauseReason) -> None:
@@ -99,9 +100,10 @@ class OrderRunner:
             self.pause(PauseReason(code="damaged", message=error.message))
         else:
             _log.error("order_failed", extra={"run": self.name.run}, exc_info=error)
+            verify = pause_reasons.command("verify", self.name.project, self._context.settings)
             message = (
                 f"The scheduler could not go on with this run ({type(error).__name__}); its log names the "
-                "place. Run `evalfarm verify`, then resume the run."
+                f"place. Run {verify}, then resume the run."
             )
             self.pause(PauseReason(code=Damaged.default_code, message=message))
 
@@ -114,21 +116,20 @@ class OrderRunner:
         elif self._progress.is_due(headline, now):
             self._progress.write(self._current_progress(now), headline, now, final=final)
 
-    def _load(self) -> tuple[Progress | None, Recovered]:
-        return self._progress.read(), recover(self._context, self.name)
+    def _load(self) -> tuple[Progress | None, dict[str, str], Recovered]:
+        return self._progress.read(), self._progress.served_before(), recover(self._context, self.name)
 
-    def _on_loaded(self, epoch: int, loaded: tuple[Progress | None, Recovered]) -> None:
-        before, recovered = loaded
-        self.work = OrderExecution(self._context, self.name, recovered)
-        self._counted, self._finished = 0, recovered.tally.finished
+    def _on_loaded(self, epoch: int, loaded: tuple[Progress | None, dict[str, str], Recovered]) -> None:
+        before, served, recovered = loaded
+        self.work = OrderExecution(self._context, self.name, recovered, served)
+        self._counted = 0
         # The gate may be about to pause the run for it.
         if before and before.halt and before.epoch == epoch == self.epoch:
             self.pause(before.halt)
 
     def _try_again(self, now: float) -> None:
         if self.work:
-            for _, model in self.work.order.all_models():
-                self._context.pools.of(model).try_again(now)
+            self.work.resumed(now)
 
     def _advance(self, work: OrderExecution, now: float) -> None:
         if not (work.has_searched or work.search.busy) and self._has_heard_workers(work, now):
@@ -137,11 +138,10 @@ class OrderRunner:
         repairing = self._apply_control(work, now)
         active = self._wanted and self.pause_reason is None and not work.tally.is_complete
         self.sending = active and work.has_searched and not repairing and not work.recorder.is_slow(now)
-        work.retries.review_parked(now, may_probe=self.sending)
         if self.sending:
             work.skip_if_hopeless()
         self._check_timers(work, now, active=active)
-        work.recorder.flush(now, sending=self.sending)
+        work.recorder.flush(work.served.names, now, sending=self.sending)
         sealable = work.tally.is_complete and work.has_searched and work.is_quiet
         if sealable and self._wanted and not (self._sealed or repairing):
             work.recorder.seal(self._on_sealed)
@@ -171,15 +171,17 @@ class OrderRunner:
     def _check_timers(self, work: OrderExecution, now: float, *, active: bool) -> None:
         if work.recorder.counted != self._counted:
             self._counted, self._progressed = work.recorder.counted, now
-            self._finish_rate.add(work.tally.finished - self._finished, now)
-            self._finished = work.tally.finished
+            if work.tally.finished:
+                self._finish_rate.observe(work.tally.finished, now)
         if self._context.fleet.alive(now):
             self._had_workers = now
         if work.waits_for_store(now):
             self._timers_from = now
         elif active:
-            timers = pause_reasons.Timers(self._timers_from, self._had_workers, self._progressed)
-            if reason := pause_reasons.overdue(self._context, work, timers, now):
+            timers = pause_reasons.Timers(
+                self._resumed, self._timers_from, self._had_workers, self._progressed
+            )
+            if reason := pause_reasons.pause_reason(self._context, work, timers, now):
                 self.pause(reason)
 
     def _on_sealed(self, manifest: Digest) -> None:
@@ -190,8 +192,12 @@ class OrderRunner:
         work, updated = self.work, self._context.wall_clock()
         if work is None:
             return Progress(epoch=self.epoch, updated=updated, expected=0, halt=self.pause_reason)
-        pools = dict.fromkeys(self._context.pools.of(model) for _, model in work.order.all_models())
+        pools = dict.fromkeys(lane.endpoint.pool for lane in work.queue.lanes.values() if lane.role)
+        uses = [pool.use(now) for pool in pools]
         active = self._wanted and self.pause_reason is None and not work.tally.is_complete
+        if not active:
+            # This may be the last write for days, and must not go on showing what was in use at the time.
+            uses = [use.model_copy(update={"used": None, "in_flight": 0}) for use in uses]
         return Progress(
             epoch=self.epoch,
             updated=updated,
@@ -199,10 +205,11 @@ class OrderRunner:
             finished=work.tally.finished,
             missing=work.tally.missing,
             in_flight=work.queue.in_flight,
-            episodes_per_second=round(self._finish_rate.per_second(now), 2),
-            waiting_for=pause_reasons.waiting_for(self._context, work, now) if active else "",
-            pools=tuple(pool.use(now) for pool in pools),
+            episodes_per_second=float(f"{self._finish_rate.per_second(now):.3g}") if active else 0,
+            waiting_for=waiting_for(self._context, work, now) if active else "",
+            pools=tuple(uses),
             spend=work.budget.spend(),
+            served=work.served.names,
             halt=self.pause_reason,
             manifest=self._manifest if self._sealed else None,
         )

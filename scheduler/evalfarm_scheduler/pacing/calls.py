@@ -2,9 +2,17 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from evalfarm_core.model.jobs import Step
 from evalfarm_core.model.roles import Model, Role
+
+Standing = Literal[
+    "first",  # A probe, or a job that has not failed before. Its failure is evidence about the provider.
+    "retry",  # A job whose earlier failures were the provider's fault.
+    "suspect",  # A job whose last failure may be its own. Another one says nothing about the provider.
+    "opening",  # A probe at the start of an order. It can only prove that its model answers.
+]
 
 
 class Demand(NamedTuple):
@@ -13,9 +21,13 @@ class Demand(NamedTuple):
     role: Role | None
     model: Model | None
     size: int
-    """An upper bound on its input tokens."""
     max_tokens: int | None
+    images: int = 0
     is_probe: bool = False
+
+    @property
+    def most_tokens(self) -> int:
+        return Step(self.role, self.size, self.images).most_tokens
 
 
 class Load(NamedTuple):
@@ -41,8 +53,11 @@ class Stamp(NamedTuple):
 class PacedCall(NamedTuple):
     demand: Demand | None
     """None if another scheduler sent the call and this one has not reached its episode."""
+    standing: Standing
     load: Load
     stamp: Stamp
+    serial: int
+    """Its number with its endpoint's circuit breaker."""
 
     @property
     def is_probe(self) -> bool:

@@ -1,4 +1,8 @@
-"""Telling a pool that is down from jobs that fail. Only the second costs attempts."""
+"""Decides by evidence whether a failure is a job's own or its endpoint's.
+
+A failure is the job's own if a call sent after it is answered. It is the endpoint's if a probe fails too,
+since a probe holds nothing of any case. No status code or wording settles it.
+"""
 
 from __future__ import annotations
 
@@ -6,101 +10,123 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Literal
 
-FAULTS_IN_A_ROW = 6
+FAILURES_IN_A_ROW = 6
+
 _LONGEST_BACKOFF = 4.0
+# How long a trial may go unanswered before the next one leaves. A real job may simply be slow.
+_JOB_TRIAL_SECONDS = 2.0
+_PROBE_TRIAL_SECONDS = 10.0
 _REMEMBERED = 4096
 
 
 @dataclass(slots=True)
 class Charge:
-    """A fault counts only once a call that left after it has been answered."""
+    """One failure, and whose it has proved to be."""
 
-    next_serial: int
-    state: Literal["open", "confirmed", "forgiven"] = "open"
+    serial: int
+    """Of the call that failed."""
+    first_witness: int
+    """The serial of the first call sent after the failure was known."""
+    is_throttle: bool = False
+    fault: Literal["unknown", "job", "endpoint"] = "unknown"
 
 
 class CircuitBreaker:
-    """Calls are known by their serial numbers. `next_serial` is that of the next call to leave."""
+    """Calls are known by their serial numbers, which rise in the order of sending.
+
+    closed: calls flow. checking: only a probe may leave, to see whether recent failures are an outage.
+    open: one trial leaves at a time, with backoff, and no failure counts against a job.
+    """
 
     def __init__(self) -> None:
         self.state: Literal["closed", "checking", "open"] = "closed"
-        self.opened_at = 0.0
-        self.code = ""
-        self.retry_at = 0.0
-        self.trial: int | None = None
-        """The one call that is out to see whether the pool answers."""
-        self._changed_at = 0
-        self._forgiven_below = 0
+        self.since = 0.0
+        """When calls last stopped flowing."""
+        self.next_serial = 0
+        self._closes_from = self._forgiven_below = 0
+        self._trial: int | None = None
         self._trials = 0
-        self._charges: deque[Charge] = deque()
-        self._faulted: set[int] = set()
+        self._retry_at = 0.0
+        self._undecided: deque[Charge] = deque()
+        self._failed: set[int] = set()
 
     @property
     def wants_probe(self) -> bool:
-        """Real jobs try a pool that is down, since their answers are not wasted. But they may be at fault."""
-        return self.state == "checking" or (self.state == "open" and self._trials % 4 == 3)
+        """Trials alternate. A job's answer is not wasted, but the job may be what fails."""
+        return self.state == "checking" or (self.state == "open" and self._trials % 2 == 1)
 
-    def check(self, next_serial: int) -> None:
-        if self.state == "closed":
-            self.state, self._changed_at = "checking", next_serial
+    def may_send(self, now: float) -> bool:
+        return self.state == "closed" or now >= self._retry_at
 
-    def answered(self, serial: int, next_serial: int) -> None:
-        while self._charges and self._charges[0].next_serial <= serial:
-            self._charges.popleft().state = "confirmed"
-        if self.state != "closed" and serial >= self._changed_at:
+    def sent(self, now: float, *, is_probe: bool) -> int:
+        self.next_serial += 1
+        if self.state != "closed":
+            self._trial, self._trials = self.next_serial - 1, self._trials + 1
+            self._retry_at = now + (_PROBE_TRIAL_SECONDS if is_probe else _JOB_TRIAL_SECONDS)
+        return self.next_serial - 1
+
+    def ended(self, serial: int, now: float) -> None:
+        if serial == self._trial:
+            self._trial = None
+            self._retry_at = now + min(_LONGEST_BACKOFF, 0.125 * 2.0 ** min(self._trials, 8))
+
+    def try_now(self) -> None:
+        self._retry_at = 0.0
+
+    def answered(self, serial: int) -> None:
+        while self._undecided and self._undecided[0].first_witness <= serial:
+            if (charge := self._undecided.popleft()).fault == "unknown":
+                charge.fault = "job"
+        if self.state != "closed" and serial >= self._closes_from:
             if self.state == "open":
-                self._forgiven_below = next_serial
-            self.state, self.trial, self._trials, self.retry_at = "closed", None, 0, 0.0
-            self._faulted.clear()
+                self._forgiven_below = self.next_serial
+            self.state, self._trial = "closed", None
+            self._failed.clear()
 
-    def charge(self, serial: int, next_serial: int) -> Charge:
+    def charge(self, serial: int, *, is_throttle: bool) -> Charge:
+        charge = Charge(serial, self.next_serial, is_throttle)
         if self.state == "open" or serial < self._forgiven_below:
-            return Charge(next_serial, "forgiven")
-        self._charges.append(charge := Charge(next_serial))
+            charge.fault = "endpoint"
+        else:
+            self._undecided.append(charge)
         return charge
 
-    def failed(self, serial: int, next_serial: int, code: str, now: float, *, certain: bool) -> None:
-        """`certain`: no job can be to blame, as when a probe fails or there is no connection."""
-        if self.state == "open":
-            if serial >= self._changed_at:
-                self._back_off(code, now)
-        elif serial >= self._forgiven_below:
-            if certain:
-                self._open(next_serial, code, now)
-            elif self._ends_a_row(serial):
-                if code == "overloaded":
-                    self._open(next_serial, code, now)
-                else:
-                    self.check(next_serial)
+    def limit_is_real(self, serial: int) -> None:
+        """A call that nothing speaks against got a 429, so the 429s just before it were no job's fault."""
+        for charge in self._undecided:
+            if charge.is_throttle and charge.serial < serial:
+                charge.fault = "endpoint"
+        self._undecided = deque(charge for charge in self._undecided if charge.fault == "unknown")
 
-    def ended(self, serial: int) -> None:
-        if serial == self.trial:
-            self.trial = None
+    def failed(self, serial: int, now: float, *, is_suspect: bool) -> None:
+        """The retries of a job that always fails never hold other calls back."""
+        if serial >= self._forgiven_below and self._ends_a_row(serial) and not is_suspect:
+            self.check(serial, now)
+
+    def check(self, serial: int, now: float) -> None:
+        """Hold calls back until a probe, or any call sent after this one, is answered."""
+        if self.state == "closed" and serial >= self._forgiven_below:
+            self.state, self.since, self._closes_from = "checking", now, serial + 1
+            self._trials, self._retry_at = 0, now
+
+    def open(self, serial: int, now: float) -> None:
+        if self.state == "open" or serial < self._forgiven_below:
+            return
+        if self.state == "closed":
+            self.since = now
+        self.state, self._trials, self._retry_at = "open", 0, now + 0.25
+        self._closes_from = self._forgiven_below = self.next_serial
+        while self._undecided:
+            self._undecided.popleft().fault = "endpoint"
 
     def _ends_a_row(self, serial: int) -> bool:
-        # Faults come back sooner than answers do, so a row is counted in the order of sending.
-        if len(self._faulted) >= _REMEMBERED:
-            self._faulted.clear()
-        self._faulted.add(serial)
+        # Failures come back sooner than answers do, so a row is counted in the order of sending.
+        if len(self._failed) >= _REMEMBERED:
+            self._failed.clear()
+        self._failed.add(serial)
         first = last = serial
-        while first - 1 in self._faulted and last - first < FAULTS_IN_A_ROW:
+        while first - 1 in self._failed and last - first < FAILURES_IN_A_ROW:
             first -= 1
-        while last + 1 in self._faulted and last - first < FAULTS_IN_A_ROW:
+        while last + 1 in self._failed and last - first < FAILURES_IN_A_ROW:
             last += 1
-        return last - first + 1 >= FAULTS_IN_A_ROW
-
-    def _open(self, next_serial: int, code: str, now: float) -> None:
-        self.state, self.opened_at, self._changed_at, self._forgiven_below = (
-            "open",
-            now,
-            next_serial,
-            next_serial,
-        )
-        self._trials = -1
-        self._back_off(code, now)
-        while self._charges:
-            self._charges.popleft().state = "forgiven"
-
-    def _back_off(self, code: str, now: float) -> None:
-        self._trials += 1
-        self.code, self.retry_at = code, now + min(_LONGEST_BACKOFF, 0.25 * 2.0 ** min(self._trials, 8))
+        return last - first + 1 >= FAILURES_IN_A_ROW

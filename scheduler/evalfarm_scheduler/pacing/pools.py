@@ -1,32 +1,34 @@
-"""A pool: when its next call may leave, and what each reply teaches about it."""
+"""A pool: when its limits let the next call leave, and what each reply shows about those limits."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Container
+from copy import deepcopy
 
-from evalfarm_core.model.failure_codes import describe
 from evalfarm_core.model.jobs import Attempt
-from evalfarm_core.model.roles import Model
-from evalfarm_core.protocol.broker import Limits
 from evalfarm_core.protocol.run_control import PoolUse
-from evalfarm_core.settings.schema import Settings
 from evalfarm_scheduler.pacing.calls import Demand, Load, PacedCall, Stamp
-from evalfarm_scheduler.pacing.circuit_breaker import CircuitBreaker
+from evalfarm_scheduler.pacing.concurrency import ConcurrencyLimit
 from evalfarm_scheduler.pacing.limits import Allowance
-from evalfarm_scheduler.pacing.rate_estimator import SHORTEST_HOLD, ConcurrencyLimit, RateEstimator
+from evalfarm_scheduler.pacing.rate_estimator import SHORTEST_HOLD, RateEstimator
 from evalfarm_scheduler.pacing.shares import Shares
-from evalfarm_scheduler.pacing.stats import Counts, RecentRate
+from evalfarm_scheduler.pacing.stats import Counts, Utilisation
 from evalfarm_scheduler.pacing.token_bucket import TokenBucket
 
 GATHER_SECONDS = 0.1
 """A pool at its limit rests this long, so that its calls leave in batches."""
+ADMITTED_SECONDS = 1.0
+"""A 429 comes back quickly. A call that has run this long was admitted, however long its reply takes."""
 
 # A stalled fleet starts all of this at once when it wakes, and the burst follows: together under a second.
 _UNSTARTED_SECONDS = 0.5
 _LEARNED_BURST_SECONDS = 0.2
+_FIRST_CALLS_SECONDS = 0.08
 _LONE_SECONDS = 10.0
 _LONGEST_INHERITED_HOLD = 60.0
+_RETRACTABLE = 8
 
 
 class Pool:
@@ -34,33 +36,40 @@ class Pool:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.providers: set[str] = set()
         self.allowance = Allowance()
-        self.breaker = CircuitBreaker()
         self.counts = Counts()
-        self.in_flight = 0
-        self.next_serial = 0
         self.shares = Shares()
+        self.in_flight = 0
+        self._next_serial = self._refused = self._estimated_at = self._overloaded_at = 0
         self._unstarted = 0.0
         """Seconds of allowance that have left and that no worker has listed yet."""
+        self._unproven: dict[int, tuple[Stamp, float]] = {}
+        """Calls that have started and may still be refused, and when each counts as admitted."""
         self._estimator = RateEstimator()
-        self._learned = TokenBucket(_LEARNED_BURST_SECONDS)
         self._concurrency = ConcurrencyLimit()
-        self._refused = self._estimated_at = self._overloaded_at = 0
+        self._before_refusals: deque[tuple[int, RateEstimator, ConcurrencyLimit]] = deque(maxlen=_RETRACTABLE)
+        self._retracted: set[int] = set()
+        self._learned = TokenBucket(_LEARNED_BURST_SECONDS)
         self._held_until = self._rest_until = self._slowed = -math.inf
-        self._was_told_to_wait = False
+        self._was_told_to_wait = self._serves_in_parallel = self._has_admitted = False
         self._tightest = "request"
-        self._used = RecentRate()
+        self._used = Utilisation()
         self._latency = 1.0
         self._call_seconds = 0.0
 
+    @property
+    def has_refused(self) -> bool:
+        return self._estimated_at > 0
+
     def may_send(self, now: float) -> bool:
         """Whether anything may leave. `admits` has the last word on each call."""
-        if now < self._held_until or now < self._rest_until or self._unstarted >= _UNSTARTED_SECONDS:
+        return self.may_probe(now) and self.in_flight < self._most_in_flight
+
+    def may_probe(self, now: float, *, despite_hold: bool = False) -> bool:
+        """A probe need not wait behind slow calls for a concurrency limit that is only our own guess."""
+        if now < self._rest_until or self._unstarted >= _UNSTARTED_SECONDS:
             return False
-        if self.breaker.state != "closed":
-            return self.breaker.trial is None and now >= self.breaker.retry_at
-        return self.in_flight < self._most_in_flight
+        return (despite_hold or now >= self._held_until) and self.in_flight < self.allowance.max_in_flight
 
     def load(self, demand: Demand) -> Load:
         load = self.allowance.load(demand)
@@ -68,7 +77,7 @@ class Pool:
         return load._replace(seconds=learned) if learned > load.seconds else load
 
     def admits(self, load: Load, now: float) -> bool:
-        if self._was_told_to_wait:
+        if self._was_told_to_wait and now >= self._held_until:
             # A burst after the wait would earn the next one, from a provider that saves up less than we do.
             self._was_told_to_wait = False
             self.allowance.forfeit_savings(now)
@@ -77,75 +86,90 @@ class Pool:
             self._tightest, self._rest_until = limit, now + min(1.0, max(wait, GATHER_SECONDS))
         return wait <= 0
 
-    def send(self, demand: Demand, load: Load, now: float) -> PacedCall:
+    def send(self, load: Load, now: float) -> Stamp:
         self.allowance.take(load, now)
         self._learned.take(1, now)
         self._used.add(load.seconds, now)
         self._call_seconds = load.seconds
         self._unstarted += load.seconds
-        stamp = self._stamp(now)
+        stamp = self.stamp(now)
         self._estimator.sent(stamp)
-        if self.breaker.state != "closed":
-            self.breaker.trial = stamp.serial
         if self._estimator.is_shut:
             self._rest_until = now + 0.5
-        return PacedCall(demand, load, stamp)
+        elif self.name and not (load.seconds or self._has_admitted or self.has_refused):
+            # Nothing is known of this provider yet. A low limit would refuse most of a first burst.
+            self._rest_until = now + _FIRST_CALLS_SECONDS
+        return stamp
 
-    def adopt(self, demand: Demand | None, now: float) -> PacedCall:
-        """Count a call that is already running."""
-        return PacedCall(demand, Load(), self._stamp(now))
+    def stamp(self, now: float) -> Stamp:
+        self.in_flight += 1
+        self._next_serial += 1
+        return Stamp(self._next_serial - 1, now, self.in_flight, self._refused)
 
-    def started(self, call: PacedCall) -> None:
+    def started(self, call: PacedCall, now: float) -> None:
         """A worker has the call, or never will."""
         self._unstarted -= call.load.seconds
+        if self.name:
+            self._unproven[call.stamp.serial] = call.stamp, now + ADMITTED_SECONDS
 
-    def _stamp(self, now: float) -> Stamp:
-        self.in_flight += 1
-        self.next_serial += 1
-        return Stamp(self.next_serial - 1, now, self.in_flight, self._refused)
-
-    def hear(self, limits: Limits, now: float) -> None:
-        self.allowance.announce(limits)
-        if limits.retry_after:
-            self._held_until = max(self._held_until, now + limits.retry_after)
-            self._was_told_to_wait = True
+    def tick(self, now: float) -> None:
+        if not self._estimator.is_shut:
+            self._concurrency.test_bound(self.in_flight, now)
+        while self._unproven and (first := next(iter(self._unproven.values())))[1] <= now:
+            del self._unproven[first[0].serial]
+            self._admitted(first[0])
+            # A server that queues its calls refuses none, so its silence says nothing of its capacity.
+            if self._serves_in_parallel:
+                self._concurrency.still_running(first[0])
 
     def ended(self, call: PacedCall, attempt: Attempt | None, now: float) -> None:
         """`attempt` is None if the call was lost."""
         self.in_flight -= 1
-        self.breaker.ended(call.stamp.serial)
+        was_unproven = self._unproven.pop(call.stamp.serial, None) is not None
         if attempt is None or not self.name:
             return
-        match attempt.outcome:
-            case "done" | "unusable":
-                self._answered(call, attempt, now)
-            case "impossible" if call.is_probe:
-                self.breaker.answered(call.stamp.serial, self.next_serial)
-            case "throttled":
+        if attempt.outcome in ("done", "unusable"):
+            if was_unproven:
+                self._admitted(call.stamp)
+            self._answered(call, attempt, now)
+        elif attempt.outcome in ("throttled", "returned"):
+            # A job that is refused while others are answered says nothing about the limit.
+            if attempt.outcome == "throttled" and (call.standing != "suspect" or self._estimator.is_shut):
                 self._throttled(call.stamp, now)
-            case "fault" | "overloaded" | "unreachable":
-                self._failed(call, attempt, now)
-            case "returned":
-                self._refused += 1
-                if call.is_probe:
-                    self._rest_until = now + SHORTEST_HOLD
+            self._refused += 1
+        elif call.standing != "suspect" and (attempt.outcome == "overloaded" or attempt.code == "timeout"):
+            self._overloaded(call.stamp)
 
-    def try_again(self, now: float) -> None:
-        """A run that starts or resumes may ask once, whatever the pool last said."""
-        self.breaker.retry_at = 0.0
-        if self._held_until - now > _LONGEST_INHERITED_HOLD:
-            self._held_until = now
+    def retract(self, serials: Container[int]) -> None:
+        """These calls' 429s have proved to be their job's own. Forget what was learned from them."""
+        taught = {serial for serial, _, _ in self._before_refusals}
+        self._retracted = {serial for serial in taught if serial in serials or serial in self._retracted}
+        while self._before_refusals and self._before_refusals[-1][0] in self._retracted:
+            _, self._estimator, self._concurrency = self._before_refusals.pop()
+            self._learned.rate, self._slowed = self._estimator.rate, -math.inf
+
+    def hold(self, seconds: float, now: float) -> None:
+        self._held_until = max(self._held_until, now + seconds)
+        self._was_told_to_wait = True
+
+    def lift_hold(self, now: float) -> None:
+        self._held_until = min(self._held_until, now)
 
     def hold_left(self, now: float) -> float:
         """The seconds for which a refusal still holds every call back."""
         return max(0.0, self._held_until - now)
 
+    def try_again(self, now: float) -> None:
+        if self.hold_left(now) > _LONGEST_INHERITED_HOLD:
+            self.lift_hold(now)
+
+    def outage_ended(self) -> None:
+        """A server that has just come back is not met with all the calls that waited for it."""
+        if not self.in_flight:
+            self._concurrency.restart()
+
     def obstacle(self, now: float) -> str:
         """What a job that is ready waits for, if it is this pool."""
-        if self.breaker.state == "open":
-            return f"pool {self.name} to answer again: {describe(self.breaker.code, None).partition(';')[0]}"
-        if self.breaker.state == "checking":
-            return f"a check that pool {self.name} still answers"
         if now < self._held_until:
             return f"pool {self.name}, which refused a call: {math.ceil(self.hold_left(now)):,} s to wait"
         if self.in_flight >= self._most_in_flight:
@@ -163,7 +187,7 @@ class Pool:
             requests_per_minute=round(learned, 1) if learned and by_learning else requests,
             tokens_per_minute=self.allowance.tokens,
             source="learned" if by_learning else source,
-            used=round(min(1.0, self._used.per_second(now)), 2) if learned or source != "none" else None,
+            used=round(self._used.share(now), 2) if learned or source != "none" else None,
             in_flight=self.in_flight,
         )
 
@@ -179,26 +203,39 @@ class Pool:
         known = self._learned.rate or self.allowance.requests or self.allowance.tokens
         return min(self.allowance.max_in_flight, self._concurrency.size(limit_known=bool(known)))
 
-    def _answered(self, call: PacedCall, attempt: Attempt, now: float) -> None:
-        self.breaker.answered(call.stamp.serial, self.next_serial)
-        self._concurrency.answered(call.stamp, self._refused)
+    def _admitted(self, stamp: Stamp) -> None:
+        self._has_admitted = True
         self._estimator.noise.answered()
-        self._latency += 0.05 * (attempt.seconds - self._latency)
-        if call.stamp.serial >= self._estimated_at:
-            self._estimator.answered(call.stamp)
+        self._concurrency.was_not_refused(stamp, self._refused)
+        if stamp.serial >= self._estimated_at:
+            self._estimator.admitted(stamp)
             self._learned.rate = self._estimator.rate
+
+    def _answered(self, call: PacedCall, attempt: Attempt, now: float) -> None:
+        if call.is_probe:
+            self._serves_in_parallel |= self.in_flight >= call.stamp.concurrency - 1 > 0
+            if self._serves_in_parallel:
+                self._concurrency.overtaken(self.in_flight)
+            return
+        self._concurrency.answered(call.stamp)
+        self._latency += 0.05 * (attempt.seconds - self._latency)
         if call.demand:
             self.allowance.correct(call.demand, call.load, attempt, now)
+
+    def _overloaded(self, stamp: Stamp) -> None:
+        if stamp.serial >= self._overloaded_at:
+            self._overloaded_at = self._next_serial
+            self._concurrency.overloaded(stamp)
 
     def _throttled(self, stamp: Stamp, now: float) -> None:
         if self._estimator.noise.explains_refusal(now):
             self._concurrency.lift()
         # Calls that left before the last estimate were paced without it, so they have nothing to add.
         elif stamp.serial >= self._estimated_at:
-            first, self._estimated_at = not self._estimated_at, self.next_serial
-            if self._estimator.is_shut or not self._concurrency.explains(stamp, self._refused, first=first):
+            self._before_refusals.append((stamp.serial, *deepcopy((self._estimator, self._concurrency))))
+            self._estimated_at = self._next_serial
+            if self._estimator.is_shut or not self._concurrency.explains(stamp, self._refused):
                 self._slow_down(stamp, now)
-        self._refused += 1
 
     def _slow_down(self, stamp: Stamp, now: float) -> None:
         requests = self.allowance.requests
@@ -211,45 +248,3 @@ class Pool:
             hold = self._estimator.throttled(stamp, self._refused, announced)
         self._held_until = max(self._held_until, now + hold)
         self._learned.rate = self._estimator.rate
-
-    def _failed(self, call: PacedCall, attempt: Attempt, now: float) -> None:
-        certain = attempt.outcome == "unreachable" or call.is_probe
-        code = "overloaded" if attempt.outcome == "overloaded" else attempt.code
-        self.breaker.failed(call.stamp.serial, self.next_serial, code, now, certain=certain)
-        if self.breaker.state == "open":
-            self._concurrency.restart()
-        elif attempt.outcome == "overloaded" and call.stamp.serial >= self._overloaded_at:
-            self._overloaded_at = self.next_serial
-            self._concurrency.overloaded(call.stamp)
-
-
-class Pools:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._pools: dict[str, Pool] = {}
-
-    def __iter__(self) -> Iterator[Pool]:
-        return (pool for pool in self._pools.values() if pool.name)
-
-    def named(self, name: str) -> Pool:
-        if name not in self._pools:
-            self._pools[name] = Pool(name)
-        return self._pools[name]
-
-    def of(self, model: Model | None) -> Pool:
-        pool = self.named(self._settings.pool_of(model) if model else "")
-        if model and model.provider not in pool.providers:
-            pool.providers.add(model.provider)
-            self._configure(pool)
-        return pool
-
-    def configure(self, settings: Settings) -> None:
-        self._settings = settings
-        for pool in self:
-            self._configure(pool)
-
-    def _configure(self, pool: Pool) -> None:
-        providers = self._settings.providers.items()
-        pool.allowance.configure(
-            [provider for name, provider in providers if name in pool.providers or provider.pool == pool.name]
-        )

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from evalfarm_scheduler.pacing.calls import Stamp
 from evalfarm_scheduler.pacing.noise import Estimate, Noise
 
-FIRST_WINDOW = 8
 SHORTEST_HOLD = 0.25
 _SLOWEST = 1 / 60
 _MEMORY_SECONDS = 10.0
@@ -24,6 +23,7 @@ _LONGEST_HOLD = 4.0
 class _Mark(NamedTuple):
     time: float
     admitted: int
+    idle: float = 0
 
 
 class RateEstimator:
@@ -43,6 +43,9 @@ class RateEstimator:
         self._sends: deque[_Mark] = deque()
         self._admitted_at_last = -1
         self._shut = 0
+        self._last_sent: Stamp | None = None
+        self._idle = 0.0
+        """Seconds in which there was nothing to send. They are left out of every measurement."""
 
     @property
     def rate(self) -> float | None:
@@ -67,12 +70,16 @@ class RateEstimator:
         return min(steepest, 0.92 + 0.1 * cycles + 0.04 * cycles**3)
 
     def sent(self, stamp: Stamp) -> None:
+        last, self._last_sent = self._last_sent, stamp
+        if last and last.refused == stamp.refused and (rate := self.rate):
+            gap = stamp.sent - last.sent
+            self._idle += gap - 1 / rate if gap > 2 / rate + 0.5 else 0
         if not self._sends or stamp.sent - self._sends[-1].time >= 0.25:
             self._sends.append(_Mark(stamp.sent, stamp.serial - stamp.refused))
             while stamp.sent - self._sends[0].time > _MEMORY_SECONDS:
                 self._sends.popleft()
 
-    def answered(self, stamp: Stamp) -> None:
+    def admitted(self, stamp: Stamp) -> None:
         """For a call that left after the last estimate."""
         self._answers += 1
         if self._refusals:
@@ -84,7 +91,7 @@ class RateEstimator:
 
     def throttled(self, stamp: Stamp, refused: int, announced: float | None) -> float:
         """Learn from a call that left after the last estimate, and say how long to hold the pool."""
-        mark = _Mark(stamp.sent, stamp.serial - refused)
+        mark = _Mark(stamp.sent, stamp.serial - refused, self._idle)
         last, self._admitted_at_last = self._admitted_at_last, mark.admitted
         if self._measured is not None and mark.admitted <= last:
             # A window has closed. That says nothing new about the rate until it opens again.
@@ -98,7 +105,7 @@ class RateEstimator:
         self._measured = self.noise.rate_before(estimate, stamp.sent) or self._measured
         self._refusals.append(mark)
         self._answers, self._seconds = 0, 0.0
-        return SHORTEST_HOLD
+        return min(_LONGEST_HOLD, max(SHORTEST_HOLD, 0.7 / self._measured))
 
     def _guess(self, mark: _Mark, announced: float | None) -> float:
         """The first refusal ends a burst of unknown depth, so it gives only an upper bound."""
@@ -112,7 +119,9 @@ class RateEstimator:
         while len(self._refusals) > 1 and mark.time - self._refusals[0].time > _MEMORY_SECONDS:
             self._refusals.popleft()
         first, rate = self._refusals[0], self.rate or math.inf
-        measured = (mark.admitted - first.admitted) / max(0.1, mark.time - first.time)
+        measured = (mark.admitted - first.admitted) / max(
+            0.1, mark.time - first.time - mark.idle + first.idle
+        )
         cycles = self._cycles
         if cycles > 0.9:
             self._cycle = min(3 * self._cycle, max(_LONGEST_CYCLE, 6 * measured))
@@ -123,51 +132,3 @@ class RateEstimator:
             measured = max(measured, 0.88 * rate)
         # A pool that was idle for part of the time measures low, so no one estimate may cut too deep.
         return min(rate, max(measured, rate / (3 + 2 * cycles)))
-
-
-class ConcurrencyLimit:
-    """How many calls may be in flight: a slow start, and a bound for servers that count connections."""
-
-    def __init__(self) -> None:
-        self._surge = float(FIRST_WINDOW)
-        self._bound = math.inf
-        self._most = 0
-        self._step = 1
-        self._answers = 0
-
-    def size(self, *, limit_known: bool) -> float:
-        return self._bound if limit_known else min(self._surge, self._bound)
-
-    def answered(self, stamp: Stamp, refused: int) -> None:
-        if refused == stamp.refused:
-            self._most = max(self._most, stamp.concurrency)
-        if 2 * stamp.concurrency >= self._surge:
-            self._surge += 1
-        if stamp.concurrency >= self._bound:
-            self._answers += 1
-            if self._answers >= 40 + self._bound:
-                self._bound, self._step, self._answers = self._bound + self._step, 2 * self._step, 0
-
-    def explains(self, stamp: Stamp, refused: int, *, first: bool) -> bool:
-        """Lower the limit if a 429 came near the highest concurrency that has succeeded."""
-        others = stamp.concurrency - 1 - (refused - stamp.refused)
-        if first:
-            self._most = max(self._most, others)
-            return False
-        if others < max(1, 0.8 * self._most):
-            self.lift()
-            return False
-        # A rate that rises also raises concurrency, so this limit is believed only once it was in force.
-        was_full = stamp.concurrency >= 0.8 * self._bound
-        self._bound = max(1, min(others, self._bound - 1))
-        self._step, self._answers = 1, 0
-        return was_full
-
-    def lift(self) -> None:
-        self._bound = math.inf
-
-    def overloaded(self, stamp: Stamp) -> None:
-        self._surge = min(self._surge, max(2.0, 0.7 * stamp.concurrency))
-
-    def restart(self) -> None:
-        self._surge = min(self._surge, FIRST_WINDOW)

@@ -10,29 +10,58 @@ from evalfarm_core.model.jobs import Attempt
 from evalfarm_core.protocol.fleet_status import LATENCY_BOUNDS
 
 _SPAN_SECONDS = 10
+_FEWEST_SAMPLES = 10
 
 
 class RecentRate:
-    """How fast something has added up over the last ten seconds."""
+    """How fast a count has risen: over the last ten seconds, or the last ten rises if they took longer."""
 
     def __init__(self) -> None:
-        self._seconds: deque[list[float]] = deque()
+        self._samples: deque[tuple[float, int]] = deque()
 
-    def add(self, amount: float, now: float) -> None:
-        self._forget(now)
-        if not self._seconds or now - self._seconds[-1][0] >= 1:
-            self._seconds.append([now, 0.0])
-        self._seconds[-1][1] += amount
+    def observe(self, count: int, now: float) -> None:
+        samples = self._samples
+        if samples and count == samples[-1][1]:
+            return
+        if len(samples) > 1 and now - samples[-2][0] < 1:
+            samples.pop()
+        samples.append((now, count))
+        while len(samples) > _FEWEST_SAMPLES and now - samples[0][0] > _SPAN_SECONDS:
+            samples.popleft()
 
     def per_second(self, now: float) -> float:
-        self._forget(now)
-        if not self._seconds:
+        if len(self._samples) < 2:
             return 0.0
-        return math.fsum(amount for _, amount in self._seconds) / max(1.0, now - self._seconds[0][0])
+        (start, first), (end, last) = self._samples[0], self._samples[-1]
+        # Waiting as long as usual for the next rise is no slowdown.
+        usual_gap = (end - start) / (len(self._samples) - 1)
+        return (last - first) / max(1.0, end - start, now - start - usual_gap)
 
-    def _forget(self, now: float) -> None:
-        while self._seconds and now - self._seconds[0][0] > _SPAN_SECONDS:
-            self._seconds.popleft()
+
+class Utilisation:
+    """The share of a limit that was used lately. A call that takes 12 s of it counts for those 12 s."""
+
+    def __init__(self) -> None:
+        self._owed = self._busy = self._elapsed = 0.0
+        self._updated: float | None = None
+
+    def add(self, seconds: float, now: float) -> None:
+        self._advance(now)
+        self._owed += seconds
+
+    def share(self, now: float) -> float:
+        if self._updated is not None:
+            self._advance(now)
+        return self._busy / self._elapsed if self._elapsed else 0.0
+
+    def _advance(self, now: float) -> None:
+        passed = 0.0 if self._updated is None else now - self._updated
+        busy = min(passed, self._owed)
+        for seconds, is_busy in ((busy, True), (passed - busy, False)):
+            kept = math.exp(-2 * seconds / _SPAN_SECONDS)
+            self._busy = self._busy * kept + is_busy * (1 - kept)
+            self._elapsed = self._elapsed * kept + 1 - kept
+        self._owed, self._updated = self._owed - busy, now
 
 
 class Counts:

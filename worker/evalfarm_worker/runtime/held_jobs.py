@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import threading
 import time
 from collections.abc import Callable
@@ -23,6 +24,16 @@ class _HeldBatch:
     limits: Limits | None = None
     wait_until: float = 0
     unchanged: BatchStatus | None = None
+
+    def add(self, attempt: Attempt, limits: Limits | None, now: float) -> None:
+        self.running.remove(attempt.episode)
+        self.attempts.append(attempt)
+        if limits:
+            # A later reply that names no limit or no wait takes neither back.
+            merged = self.limits and self.limits.model_copy(update=limits.model_dump(exclude_none=True))
+            self.limits = merged or limits
+            if limits.retry_after:
+                self.wait_until = max(self.wait_until, now + limits.retry_after)
 
     def status(self, now: float) -> BatchStatus:
         if self.unchanged and not self.attempts:
@@ -61,6 +72,7 @@ class HeldJobs:
         self._lock = threading.Lock()
         self._batches: dict[str, _HeldBatch] = {}
         self._seen: FIFOCache[str, None] = FIFOCache(_BATCHES_REMEMBERED)
+        self._finishing: list[tuple[Batch, Attempt, Limits | None]] = []
         self._sequence = self._jobs = 0
 
     @property
@@ -84,17 +96,22 @@ class HeldJobs:
         return True
 
     def finish(self, batch: Batch, attempt: Attempt, limits: Limits | None) -> None:
+        """Call this on the event loop, as soon as the attempt is stored.
+
+        The attempts of one segment end in one turn of the loop, and are kept together for one heartbeat.
+        The scheduler takes a segment that it has heard of for known, so if half of one were in a lost
+        heartbeat, those results would be paid for again.
+        """
+        if not self._finishing:
+            asyncio.get_running_loop().call_soon(self._publish)
+        self._finishing.append((batch, attempt, limits))
+
+    def _publish(self) -> None:
+        finished, self._finishing = self._finishing, []
         with self._lock:
-            held = self._batches[batch.id]
-            held.running.remove(attempt.episode)
-            held.attempts.append(attempt)
-            self._jobs -= 1
-            if limits:
-                # A later reply that names no limit or no wait takes neither back.
-                merged = held.limits and held.limits.model_copy(update=limits.model_dump(exclude_none=True))
-                held.limits = merged or limits
-                if limits.retry_after:
-                    held.wait_until = max(held.wait_until, self._clock() + limits.retry_after)
+            for batch, attempt, limits in finished:
+                self._batches[batch.id].add(attempt, limits, self._clock())
+            self._jobs -= len(finished)
         self.changed.set()
 
     def drain(self) -> None:

@@ -1,0 +1,44 @@
+"""Notices when every job of a lane fails although probes are answered, as under a refused option."""
+
+from __future__ import annotations
+
+import math
+
+FAILING_JOBS = 5
+
+_REST_SECONDS = 1.0
+_MOST_IN_FLIGHT = 2
+
+
+class LaneHealth:
+    """While a lane is failing, its jobs leave slowly and their failures cost no attempts."""
+
+    def __init__(self) -> None:
+        self.is_failing = False
+        self.since = self.failed_at = -math.inf
+        self.code = ""
+        self.answers = 0
+        self._episodes: set[int] = set()
+        """Those that have failed since the last answer."""
+        self._rest_until = -math.inf
+
+    def may_send(self, in_flight: int, now: float) -> bool:
+        return not self.is_failing or (now >= self._rest_until and in_flight < _MOST_IN_FLIGHT)
+
+    def sent(self, now: float) -> None:
+        self._rest_until = now + _REST_SECONDS
+
+    def answered(self) -> None:
+        self.answers += 1
+        self.reset()
+
+    def reset(self) -> None:
+        self.is_failing = False
+        self._episodes.clear()
+
+    def failed(self, episode: int, code: str, in_flight: int, now: float) -> None:
+        self._episodes.add(episode)
+        self.code, self.failed_at = code, now
+        # Failures come back sooner than answers do, so the calls still in flight count against the verdict.
+        if not self.is_failing and len(self._episodes) >= FAILING_JOBS + 2 * in_flight:
+            self.is_failing, self.since = True, now

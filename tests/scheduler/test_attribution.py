@@ -1,0 +1,170 @@
+"""Whose fault a failure is. The outcome and code are varied, since they must not be what decides."""
+
+import pytest
+
+from benchmarks.provider_faults import neighbour, split_is_lost
+from evalfarm_core.model.jobs import PROBE
+from tests.support import virtual_farm
+from tests.support.virtual_farm import VirtualFarm, make_settings
+from tests.support.virtual_provider import NO_CONNECTION, OVERLOADED, SERVER_ERROR, Answer, throttled
+
+LIMITED = {"requests_per_minute": 600}
+REFUSED = Answer("fault", "request_refused", words="Ledger 7 is frozen.")
+FAILURES = [
+    SERVER_ERROR,
+    REFUSED,
+    OVERLOADED,
+    throttled(1),
+    throttled(3600),
+    Answer("blocked", "bad_credentials"),
+    Answer("blocked", "unknown_model"),
+    Answer("fault", "timeout", "unknown", seconds=8),
+]
+
+
+@pytest.fixture(autouse=True)
+def fewer_ticks(monkeypatch):
+    monkeypatch.setattr(virtual_farm, "TICK_SECONDS", 0.1)
+
+
+def calls_of(farm, run, episode):
+    return [each for each in farm.provider.log if (each.ask.run, each.ask.episode) == (run.name, episode)]
+
+
+@pytest.mark.parametrize("answer", FAILURES, ids=lambda answer: answer.code)
+@pytest.mark.parametrize("cases", [1, 20])
+def test_a_case_that_always_fails_goes_missing_and_pauses_nobody(answer, cases):
+    farm = VirtualFarm(make_settings(LIMITED, run={"max_attempts": 2, "stall_seconds": 40}))
+    run, other = farm.submit(cases, arms=2), farm.submit(40)
+    farm.provider.rule = lambda ask: answer if ask.run == run.name and ask.episode in (0, 1) else None
+    assert farm.finish(other) < 18
+    farm.finish(run, seconds=200)
+    assert (run.missing(), other.missing()) == ({0: answer.code, 1: answer.code}, {})
+    assert len(farm.provider.probes) <= 8
+
+
+@pytest.mark.parametrize("answer", [SERVER_ERROR, throttled(1), FAILURES[5]], ids=lambda answer: answer.code)
+def test_the_default_attempts_spread_over_two_to_three_minutes_which_is_no_stall(answer):
+    farm = VirtualFarm(make_settings(run={"stall_seconds": 20, "outage_seconds": 10}))
+    farm.provider.rule = lambda ask: answer if ask.episode == 0 else None
+    run = farm.submit(1)
+    farm.advance(100)
+    assert run.progress.waiting_for.startswith("failed calls to be tried again: the next in")
+    farm.finish(run)
+    times = [each.time for each in calls_of(farm, run, 0)]
+    assert 120 < times[-1] - times[0] < 180
+    assert len(run.attempts()) == 5
+    assert run.calls == farm.provider.billed <= 6
+
+
+def test_many_cases_that_always_fail_at_the_end_of_a_pack_go_missing():
+    farm = VirtualFarm(make_settings(LIMITED, run={"max_attempts": 2, "outage_seconds": 30}))
+    farm.provider.rule = lambda ask: REFUSED if ask.episode >= 20 else None
+    run = farm.submit(40)
+    farm.finish(run)
+    assert set(run.missing()) == set(range(20, 40))
+
+
+@pytest.mark.parametrize("interruption", ["pause", "new scheduler"])
+def test_attempts_are_not_given_back(interruption):
+    farm = VirtualFarm()
+    farm.provider.rule = lambda ask: SERVER_ERROR if ask.episode == 0 else None
+    run = farm.submit(3)
+    farm.advance(20)
+    if interruption == "pause":
+        run.pause()
+        farm.advance(2)
+        run.resume()
+    else:
+        farm.schedulers[0].kill()
+        farm.add_scheduler()
+    farm.finish(run)
+    assert len(calls_of(farm, run, 0)) == 5
+
+
+@pytest.mark.parametrize("limit", [840, None])
+def test_a_neighbour_keeps_its_rate_beside_a_case_that_is_always_throttled(limit):
+    assert neighbour(limit, 0) >= 0.9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_brief_partial_outage_loses_no_split(seed):
+    assert not split_is_lost(seed)
+
+
+def test_a_partial_outage_that_outlasts_the_backoff_loses_nothing():
+    farm = VirtualFarm(make_settings({"requests_per_minute": 120}))
+    farm.provider.rule = lambda ask: SERVER_ERROR if farm.random.random() < 0.5 else None
+    run = farm.submit(150)
+    farm.finish(run, seconds=2000)
+    assert run.missing() == {}
+    assert max(len(calls_of(farm, run, episode)) for episode in range(150)) > 7
+
+
+@pytest.mark.parametrize("answer", [REFUSED, REFUSED._replace(outcome="blocked", code="account_blocked")])
+@pytest.mark.parametrize("start", [0, 3])
+def test_an_account_that_is_refused_pauses_with_the_providers_words_and_blames_no_episode(answer, start):
+    farm = VirtualFarm(make_settings(LIMITED, run={"max_attempts": 1, "outage_seconds": 10}))
+    farm.provider.rule = lambda ask: answer if farm.timeline.now >= start else None
+    run = farm.submit(50)
+    assert 'The provider said: "Ledger 7 is frozen."' in farm.halted(run, seconds=20).message
+    farm.provider.rule = lambda ask: None
+    run.resume()
+    farm.finish(run)
+    assert len(run.attempts()) == 100
+
+
+def test_credit_that_covers_only_a_probe_is_used_up():
+    farm = VirtualFarm(make_settings(LIMITED, run={"max_attempts": 2}))
+    spent = Answer("blocked", "quota_exhausted")
+    farm.provider.rule = lambda ask: spent if ask.episode != PROBE and farm.provider.billed > 10 else None
+    run = farm.submit(50)
+    assert (farm.halted(run, seconds=15).code, run.progress.missing) == ("quota_exhausted", 0)
+
+
+def test_a_run_at_a_dead_address_does_not_slow_one_at_the_corrected_address():
+    farm = VirtualFarm(make_settings(LIMITED, run={"outage_seconds": 20}, base_url="http://127.0.0.1:2/v1"))
+    farm.provider.rule = lambda ask: NO_CONNECTION if ":2/" in ask.address else None
+    dead = farm.submit(50)
+    farm.advance(3)
+    farm.settings = make_settings(LIMITED, run={"outage_seconds": 20})
+    assert farm.finish(farm.submit(50)) < 8
+    assert "base_url of [providers.main] has changed" in farm.halted(dead).message
+
+
+def test_a_second_served_model_pauses_the_run_and_its_replies_are_asked_for_again():
+    farm = VirtualFarm(make_settings(LIMITED))
+    farm.provider.served_name = lambda ask: (
+        "other" if ask.role == "judge" and ask.episode >= 10 else ask.model
+    )
+    run = farm.submit(200)
+    reason = farm.halted(run)
+    assert (reason.code, 'served_as = ["judge", "other"]' in reason.message) == ("model_changed", True)
+    assert farm.provider.billed < 80
+    farm.schedulers[0].kill()
+    farm.add_scheduler()
+    run.resume()
+    assert farm.halted(run).code == "model_changed"
+    farm.advance(5)
+    farm.provider.served_name = lambda ask: ask.model
+    run.resume()
+    farm.finish(run)
+    assert (run.missing(), {each.served for each in run.attempts()}) == ({}, {"actor", "judge"})
+    assert run.calls == farm.provider.billed > 400
+
+
+def test_blank_names_listed_names_and_another_arms_name_pause_nothing():
+    farm = VirtualFarm(make_settings(role={"served_as": ["a", "b"]}))
+    actor = farm.settings.model("actor")
+    farm.provider.served_name = lambda ask: "c" if ask.model == "cheap" else ("a", "b", "")[ask.episode % 3]
+    run = farm.submit(10, actors=[actor, actor.model_copy(update={"name": "cheap", "served_as": ()})])
+    farm.finish(run)
+    assert run.missing() == {}
+
+
+def test_a_retry_after_an_unusable_reply_is_told_what_was_wrong():
+    farm = VirtualFarm(make_settings(run={"max_attempts": 3}))
+    farm.provider.rule = lambda ask: Answer("unusable", "wrong_criteria", "yes") if ask.step else None
+    farm.finish(farm.submit(1))
+    told = [batch.jobs[0].unusable for batch in farm.broker.sent if batch.role == "judge"]
+    assert told == [(), ("wrong_criteria",), ("wrong_criteria",) * 2]
