@@ -15,14 +15,18 @@ class Storm:
 
     def __init__(self, world, seconds):
         self._world, self._random = world, world.random
-        self.seconds = seconds
+        self.seconds, world.is_calm = seconds, False
+        world.observer.causes |= {"no_workers", "no_scheduler"}
+        self._lag = 0.0, 0.0
         self._provider_down = 0.0, None
         self._crashes, self._lost_replies = self._rate(0.01, 0.03), self._rate(0.03, 0.15)
         self._stalls, self._flakes, late = self._rate(0.05, 0.2), self._rate(0.03), self._rate(0.03, 0.1)
         self._failed_once, self._at_call = set(), {}
         broker, usual, brisk = world.broker, world.broker.delay, world.gate_delay
         broker.loss, broker.doubling = self._rate(0.03, 0.15), self._rate(0.2, 0.6)
-        broker.delay = lambda: self._random.uniform(0.3, 6) if self._strikes(late) else usual()
+        broker.delay = lambda: (
+            self._random.uniform(0.3, 6) if self._strikes(late) else usual() + self._lag_now()
+        )
         world.gate_delay = lambda key, writing: brisk(key, writing) + self._stall(key, writing)
         world.mishap, world.provider.rule = self._mishap, self._answer
         blows = [
@@ -35,6 +39,10 @@ class Storm:
             self._stop_the_leader,
             partial(self._hold_up_the_leader, "frozen_until"),
             partial(self._hold_up_the_leader, "stalled_until"),
+            partial(self._hold_up_the_leader, "starved_until"),
+            self._freeze_a_worker,
+            self._slow_down_the_broker,
+            self._slow_down_the_models,
         ]
         for blow in self._random.choices(blows, k=self._random.randint(1, 4)):
             # By the clock alone, most would fall between stages, when no call is in flight.
@@ -119,6 +127,7 @@ class Storm:
     def _take_down_the_provider(self):
         self._provider_down = self._until(), self._random.choice(_OUTAGES)
         self._world.note("provider down", self._provider_down[1].code)
+        self._world.observer.causes |= {"provider_unavailable", self._provider_down[1].code}
 
     def _stop_the_leader(self):
         self._world.note("scheduler stopped")
@@ -127,3 +136,26 @@ class Storm:
     def _hold_up_the_leader(self, how):
         setattr(self._leader(), how, self._until())
         self._world.note("scheduler held up", how)
+
+    def _freeze_a_worker(self):
+        worker, seconds = (
+            self._random.choice(self._world.processes["worker"]),
+            self._random.choice([3, 6, 15]),
+        )
+        worker.frozen = True
+        self._world.timeline.after(seconds, lambda: setattr(worker, "frozen", False))
+        self._world.note("worker frozen", f"for {seconds} s")
+
+    def _slow_down_the_broker(self):
+        self._lag = self._world.timeline.now + self._random.choice([8, 25]), self._random.choice([1.5, 3])
+        self._world.note("broker slow", f"by {self._lag[1]} s")
+
+    def _lag_now(self):
+        until, seconds = self._lag
+        return seconds if self._world.timeline.now < until else 0
+
+    def _slow_down_the_models(self):
+        provider = self._world.provider
+        self._world.timeline.after(8, partial(setattr, provider, "latency", provider.latency))
+        provider.latency = 4
+        self._world.note("models slow")

@@ -7,10 +7,11 @@ from evalfarm_gate.verification import verify
 from tests.simulation.faults import Storm
 from tests.simulation.models import pack
 from tests.simulation.observer import UNDER_WAY
+from tests.simulation.provider_faults import PROVIDER_FAULTS
 from tests.simulation.scenarios import SCENARIOS, Users
 from tests.simulation.world import World
 
-SECONDS_TO_RECOVER = 120
+SECONDS_TO_RECOVER = 240
 
 
 def scenario_of(seed):
@@ -30,13 +31,15 @@ def stormy(seed):
         world.configure(
             requests_per_minute=random.choice([None, limit]), outage_seconds=random.choice([5, 60])
         )
-        storm = Storm(world, random.choice([6, 12, 18]))
+        seconds = random.choice([6, 12, 18])
+        if scenario_of(seed) not in PROVIDER_FAULTS or random.random() < 0.6:
+            Storm(world, seconds)
         scenario_of(seed)(users)
         if random.random() < 0.15:
             users.start(random.choice(["promote", "teaching-bench"]), pack(2), after=random.uniform(0, 8))
         if random.random() < 0.15:
             world.client(users.verify, after=random.uniform(2, 12))
-        _come_to_rest(users, storm.seconds + SECONDS_TO_RECOVER)
+        _come_to_rest(users, seconds + SECONDS_TO_RECOVER)
     return world
 
 

@@ -7,7 +7,7 @@ import hashlib
 import json
 import logging
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 
 from tests.simulation import marker
 from tests.simulation.mirror import REFS, Choice, Mirror
@@ -28,6 +28,11 @@ class Observer:
         self.mirror = Mirror()
         self.excuses = {"worker_lost"}
         """The codes with which an episode may go missing. An outage is never among them."""
+        self.at_fault = set()
+        """The (run, order, episode) of each job that always fails, and so may go missing with any code."""
+        self.causes = {"paused"}
+        """The codes with which a run may pause, beside its caps: those of the faults that have struck."""
+        self.pauses, self.served = defaultdict(list), defaultdict(dict)
         self.calls, self.cost = Counter(), Counter()
         self._clock, self._note, self._prices = clock, note, prices
         self._violations, self._first_takers, self._generation_at_report = [], {}, {}
@@ -114,10 +119,16 @@ class Observer:
             where = f"episode {attempt['episode']}, step {attempt['step']} of {run}/{number}"
             if attempt["outcome"] == "done" and counts:
                 self._choose(chosen, attempt, self.mirror.entry(run, number, attempt["place"]), where)
+                self._served(run, attempt, chosen, where)
             elif attempt["outcome"] == "done" and attempt["episode"] >= 0:
                 self._note("duplicate set aside", where)
             elif note.get("last"):
-                self.expect(attempt["code"] in self.excuses, "nothing is lost", f"{where}: {attempt['code']}")
+                is_at_fault = (run, int(number), attempt["episode"]) in self.at_fault
+                self.expect(
+                    is_at_fault or attempt["code"] in self.excuses,
+                    "nothing is lost",
+                    f"{where}: {attempt['code']}",
+                )
 
     def _choose(self, chosen, attempt, stored, where):
         episode, step = attempt["episode"], attempt["step"]
@@ -132,6 +143,17 @@ class Observer:
             same = before and marker.reply_in(before.body)["serial"] == graded
             self.expect(same, "the judge graded the chosen execution", where)
 
+    def _served(self, run, attempt, chosen, where):
+        """An arm is known by what its actor was told."""
+        body = chosen[attempt["episode"], attempt["step"]].body
+        if attempt["role"] == "actor":
+            names, arm = body.get("actor_models", ()), marker.reply_in(body)["told"]
+        else:
+            names, arm = filter(None, [body.get("judge_model")]), None
+        for name in names:
+            first = self.served[run, attempt["role"]].setdefault(arm, name)
+            self.expect(name == first, "one model an arm", f"{where} was served by {name}, after {first}")
+
     def _changed(self, run, state):
         before, self.mirror.runs[run] = self.mirror.runs.get(run, {}), state
         known = before.get("stages", [])
@@ -145,6 +167,9 @@ class Observer:
         if before.get("status") != state["status"]:
             code = state.get("error", {}).get("code")
             self._note(f"{state['status']}: {code}" if code else state["status"], run)
+            if state["status"] == "paused":
+                self.pauses[run].append(state["error"])
+                self.expect(code in {*self.causes, *state.get("caps", {})}, "pauses are true", state["error"])
         if before.get("verdict", state.get("verdict")) != state.get("verdict") or (
             before.get("status", "running") not in UNDER_WAY
         ):

@@ -146,8 +146,9 @@ class SchedulerProcess:
     def __init__(self, world):
         self._world = world
         self.link = Link(world, "scheduler")
-        self.frozen_until = self.stalled_until = 0.0
-        """A stalled one goes on ticking, while what it asked of the store hangs."""
+        self.frozen_until = self.stalled_until = self.starved_until = 0.0
+        """A stalled one goes on ticking, while what it asked of the store hangs. A starved one
+        has a tenth of a core."""
         self._executor = VirtualExecutor(world.timeline, self._delay)
         self.scheduler = Scheduler(
             backend=self.link,
@@ -171,7 +172,8 @@ class SchedulerProcess:
         return self._world.random.uniform(0.001, 0.04) + max(0, self.stalled_until - self._world.timeline.now)
 
     def _tick(self):
-        if self._world.timeline.now >= self.frozen_until:
+        now = self._world.timeline.now
+        if now >= self.frozen_until and (now >= self.starved_until or now % 2 < 0.2):
             self.scheduler.tick()
 
 

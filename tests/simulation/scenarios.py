@@ -13,10 +13,10 @@ from evalfarm_gate.runs.state import load_run
 from evalfarm_gate.verification import verify
 from tests.simulation.models import instructions, pack
 from tests.simulation.observer import UNDER_WAY
+from tests.simulation.provider_faults import PROVIDER_FAULTS
 from tests.support.virtual_provider import Answer
 
 UNREADABLE = Answer("unusable", "unreadable_reply", "yes", 0.1)
-_EXPLAINED = {"paused", "no_workers", "no_scheduler", "provider_unavailable", "quota_exhausted"}
 
 
 class Users:
@@ -59,7 +59,6 @@ class Users:
             self.sleep(1)
             if state["status"] == "paused":
                 code, caps = state["error"]["code"], state.get("caps", {})
-                self.world.observer.expect(code in {*_EXPLAINED, *caps}, "no internal error", state["error"])
                 latest = self.state(run).get("caps", {})
                 self.resume(run, **({code: 2 * latest[code]} if code in caps else {}))
 
@@ -251,5 +250,6 @@ SCENARIOS = {
     caps: {"paused: max_calls", "paused: max_cost", "pointer: promotion"},
     interruptions: {"paused: paused", "cancelled: cancelled", "pointer: promotion"},
     rollback: {"pointer: rollback"},
+    **PROVIDER_FAULTS,
 }
 """Each with what its seeds must between them be seen to reach."""

@@ -15,13 +15,18 @@ from evalfarm_gate.runs.state import Verdict
 from evalfarm_gate.scoring import marking
 from evalfarm_gate.scoring.gaps import GapCount
 from evalfarm_scheduler.context import Context
+from evalfarm_scheduler.orders import backoff
 from evalfarm_scheduler.orders.budget import Budget
+from evalfarm_scheduler.orders.lane_health import LaneHealth
 from evalfarm_scheduler.orders.recorder import Recorder
+from evalfarm_scheduler.orders.served_models import ServedModels
 from evalfarm_scheduler.orders.state import Tally
+from evalfarm_scheduler.pacing.circuit_breaker import Charge, CircuitBreaker
+from evalfarm_scheduler.pacing.endpoints import Endpoint, Endpoints
 from evalfarm_storage.memory import MemoryBackend
 from evalfarm_worker.jobs import loading
 from evalfarm_worker.outcomes import NoResult
-from tests.simulation import scenarios
+from tests.simulation import provider_faults, scenarios
 from tests.simulation.histories import seeds_of, stormy
 from tests.simulation.marker import reply_in
 from tests.simulation.models import PRIVATE
@@ -195,6 +200,34 @@ def test_a_resumed_run_that_nobody_is_told_of_is_caught(wrap):
 def test_text_in_a_message_is_caught(wrap):
     wrap(Context, "new_id", lambda real, context: real(context) + PRIVATE)
     assert broken_rule(scenarios.promotion) == "messages carry ids"
+
+
+def test_blaming_a_job_for_a_refused_account_is_caught(wrap):
+    wrap(CircuitBreaker, "charge", lambda *_, **__: Charge(0, 0, fault="job"))
+    wrap(LaneHealth, "failed", lambda *_: None)
+    wrap(backoff, "attempts_allowed", lambda *_: 1)
+    assert broken_rule(provider_faults.refused_account) == "nothing is lost"
+
+
+def test_pausing_for_one_cases_fault_is_caught(wrap):
+    def failed(real, endpoint, call, *rest):
+        real(endpoint, call._replace(demand=call.demand._replace(is_probe=True)), *rest)
+
+    wrap(Endpoint, "_failed", failed)
+    assert broken_rule(provider_faults.sticky_case) == "pauses are true"
+
+
+def test_one_circuit_breaker_for_two_addresses_is_caught(wrap):
+    def of(real, endpoints, model):
+        return real(endpoints, model and model.model_copy(update={"base_url": ""}))
+
+    wrap(Endpoints, "of", of)
+    assert broken_rule(provider_faults.dead_address) == "no neighbour starves"
+
+
+def test_taking_a_second_models_reply_for_a_result_is_caught(wrap):
+    wrap(ServedModels, "accepts", lambda *_: True)
+    assert broken_rule(provider_faults.changing_names) == "one model an arm"
 
 
 def _keyless(request):

@@ -24,9 +24,9 @@ PROCESSES = {"gate": GateProcess, "scheduler": SchedulerProcess, "worker": Worke
 RESTART_SECONDS = 0.5
 
 
-def make_settings(policy="strict", requests_per_minute=None, gate=None, **run):
+def make_settings(policy="strict", requests_per_minute=None, gate=None, base_url=None, **run):
     roles = ("actor", "judge", "maintainer", "proposer")
-    provider = {"base_url": "http://127.0.0.1:1/v1", "requests_per_minute": requests_per_minute}
+    provider = {"base_url": base_url or "http://127.0.0.1:1/v1", "requests_per_minute": requests_per_minute}
     sections = {role: {"provider": "main", "model": role, "max_tokens": 120, **PRICES} for role in roles}
     return Settings.model_validate(
         {"providers": {"main": provider}, **sections, "run": run, "gate": {"policy": policy, **(gate or {})}}
@@ -49,6 +49,8 @@ class World(ExitStack):
         self._configured = {}
         self.settings = make_settings()
         self.store_away_until = 0.0
+        self.is_calm = True
+        """No storm rages, so a run has no excuse for being slow."""
         self.mishap = lambda service, key: None
         """What befalls a write: see `Link`."""
         self.gate_delay = lambda key, writing: self.random.uniform(0.001, 0.02)
