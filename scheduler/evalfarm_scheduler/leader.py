@@ -18,7 +18,6 @@ from evalfarm_storage.changes import IDLE_STATUS_SECONDS
 
 _STATUS_SECONDS = 2.0
 _LOSSES_SECONDS = 0.25
-_ABSENCE_SECONDS = 1.5
 
 
 class Leader:
@@ -64,11 +63,11 @@ class Leader:
 
     def _listen(self, now: float) -> None:
         context = self.context
-        if (gap := now - self._ticked) > _ABSENCE_SECONDS:
+        if context.fleet.scheduler_was_absent(now - self._ticked, now):
             # The scheduler was frozen or had no lease. That time says nothing about workers or providers.
             for runner in self.runners.values():
                 runner.restart_timers(now)
-        if gap > _ABSENCE_SECONDS or not context.broker.connected:
+        if not context.broker.connected:
             context.fleet.reception_broke(now)
         self._ticked = now
         for heartbeat in context.broker.receive():

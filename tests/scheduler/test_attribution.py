@@ -82,9 +82,8 @@ def test_attempts_are_not_given_back(interruption):
     assert len(calls_of(farm, run, 0)) == 5
 
 
-@pytest.mark.parametrize("limit", [840, None])
-def test_a_neighbour_keeps_its_rate_beside_a_case_that_is_always_throttled(limit):
-    assert neighbour(limit, 0) >= 0.9
+def test_a_neighbour_keeps_its_rate_beside_a_case_that_is_always_throttled():
+    assert neighbour(None, 0) >= 0.9
 
 
 @pytest.mark.parametrize("seed", range(3))

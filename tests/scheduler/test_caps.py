@@ -96,7 +96,9 @@ def test_each_arm_is_priced_by_its_own_model():
     prices = {"provider": "main", "max_tokens": 200, "input_price_per_million": 0}
     cheap = {**prices, "model": "cheap", "output_price_per_million": 10}
     settings = make_settings(role=PRICED)
-    settings = Settings.model_validate({**settings.model_dump(exclude_none=True), "models": {"cheap": cheap}})
+    settings = Settings.model_validate(
+        {**settings.model_dump(exclude_unset=True), "models": {"cheap": cheap}}
+    )
     farm, actor = VirtualFarm(settings), settings.model("actor")
     run = farm.submit(10, actors=[actor, actor.model_copy(update={"name": "cheap"})])
     farm.finish(run)

@@ -121,7 +121,7 @@ def test_spent_quota_pauses_the_run_keeps_what_was_paid_for_and_a_resume_finishe
     farm.provider.rule = lambda ask: None
     run.resume()
     farm.finish(run)
-    assert (failures(run), farm.provider.billed) == ({}, 100)
+    assert (failures(run), farm.provider.billed_jobs) == ({}, 100)
 
 
 @pytest.mark.parametrize(

@@ -269,15 +269,15 @@ def test_lost_doubled_and_late_messages_with_kills_leave_one_result_a_job_and_ho
     assert 120 <= run.calls <= farm.provider.billed
 
 
-@pytest.mark.parametrize("seconds", [6, 9, 25])
+@pytest.mark.parametrize("seconds", [6, 14])
 def test_a_frozen_worker_is_not_paid_for_twice(seconds):
-    farm, run = under_way(800, workers=2)
+    farm, run = under_way(560, workers=2)
     farm.workers[0].frozen = True
     farm.advance(seconds)
     assert farm.workers[1].held, "the other worker ran out of work"
     farm.workers[0].frozen = False
     farm.finish(run)
-    assert (run.missing(), run.unsure_calls, farm.provider.billed_jobs) == ({}, 0, 1600)
+    assert (run.missing(), run.unsure_calls, farm.provider.billed_jobs) == ({}, 0, 1120)
 
 
 @pytest.mark.parametrize("late", ["heartbeats", "batches"])

@@ -67,7 +67,9 @@ def describe(code: str, role: str | None) -> str:
 
 def describe_in_run(code: str, role: str | None) -> str:
     """As `describe`, for a run that has already started."""
-    return describe(code, role) + (" (a change applies only to a new run)" if code in _NEEDS_A_NEW_RUN else "")
+    return describe(code, role) + (
+        " (a change applies only to a new run)" if code in _NEEDS_A_NEW_RUN else ""
+    )
 
 
 def cause_of(code: str) -> str:

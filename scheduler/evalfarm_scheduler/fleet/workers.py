@@ -15,6 +15,7 @@ from evalfarm_scheduler.open_jobs import Call
 from evalfarm_scheduler.pacing.endpoints import Endpoint
 
 _OFFSET_SECONDS = 10.0
+_LONGEST_USUAL_GAP = 4.0
 _UNACKNOWLEDGED_KEPT = 1000
 
 
@@ -95,6 +96,13 @@ class Fleet:
         if now - self._heard >= self._deadlines.alive:
             return 0.0
         return self._heard - max(since, self._receiving_since)
+
+    def scheduler_was_absent(self, gap: float, now: float) -> bool:
+        """Whether the gap since its last tick is longer than it has lately needed when short of CPU."""
+        if was_absent := gap > self._deadlines.grace:
+            self.reception_broke(now)
+        self._deadlines.measured(min(gap, _LONGEST_USUAL_GAP))
+        return was_absent
 
     def reception_broke(self, now: float) -> None:
         """The broker is unavailable or the scheduler was frozen, so silence until now proves nothing."""

@@ -75,7 +75,8 @@ def _reason_in_lane(
     if health.is_failing and health.failed_at - max(timers.started, health.since) >= run.outage_seconds:
         return text.every_job_fails(health.code)
     # A wait that would end in a stall anyway, as for a day's quota, is not sat through first.
-    if (left := endpoint.pool.hold_left(now)) > run.stall_seconds and lane.head and not endpoint.doubts_hold:
+    left = endpoint.pool.hold_left(now)
+    if left > run.stall_seconds and not endpoint.doubts_hold and work.queue.has_jobs(lane):
         return text.held(left)
     return None
 

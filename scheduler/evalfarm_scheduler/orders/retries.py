@@ -166,7 +166,8 @@ class RetryPolicy:
         history.refusals += is_refusal
         if charge.fault != "endpoint" and attempt.role and not is_throttle:
             self.lanes[lane].failed(job.episode, attempt.code, lane.in_flight, now)
-        if charge.fault == "endpoint" or (is_refusal and history.refusals <= FREE_REFUSALS):
+        free_refusals = 1 if retry_after > _PROBE_AFTER_SECONDS else FREE_REFUSALS
+        if charge.fault == "endpoint" or (is_refusal and history.refusals <= free_refusals):
             seconds: float | None = backoff.seconds_after_free(history.failures)
         else:
             history.undecided.append((charge, attempt))
