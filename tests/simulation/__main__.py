@@ -6,6 +6,7 @@ python -m tests.simulation --trace --crash gate 9 after   one crash of the sweep
 """
 
 import argparse
+import gc
 import sys
 import time
 import traceback
@@ -27,7 +28,11 @@ def main():
         service, write, when = options.crash
         plays = [lambda: crashing(service, int(write), when)[0]]
     sights, failed = Counter(), 0
-    for play in plays:
+    gc.freeze()
+    gc.set_threshold(200_000)
+    for played, play in enumerate(plays):
+        if played and played % 250 == 0:
+            print(f"{failed} of {played:,} have failed so far.", file=sys.stderr)
         try:
             world = play()
             history = world.history

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from contextlib import ExitStack
+from functools import cache
 from random import Random
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -11,6 +12,7 @@ from evalfarm_core.errors import Unreachable
 from evalfarm_core.settings.schema import Settings
 from evalfarm_gate.project import pointer
 from evalfarm_gate.project.context import Farm
+from evalfarm_storage import store
 from evalfarm_storage.memory import MemoryBackend
 from tests.simulation.models import Models, instructions
 from tests.simulation.observer import Observer
@@ -65,6 +67,9 @@ class World(ExitStack):
         self.enter_context(patch("evalfarm_gate.project.context.secrets", made_up))
         self.enter_context(patch("evalfarm_storage.store.secrets", made_up))
         self.enter_context(patch("evalfarm_storage.prefetch.ThreadPoolExecutor", _InPlace))
+        # Polling reads the same bytes again and again, so each is checked and parsed once.
+        for name in ("open_ref", "_parse"):
+            self.enter_context(patch.object(store, name, cache(getattr(store, name))))
         for name in ("evalfarm_gate", "evalfarm_scheduler", "evalfarm_worker"):
             logger = logging.getLogger(name)
             self.callback(logger.setLevel, logger.level)
