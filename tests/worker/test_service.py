@@ -38,7 +38,7 @@ def test_a_batch_shares_segments_and_reads_each_input_once(bench, server):
     attempts = bench.attempts(bench.send(jobs=first_turns(60)), 60)
     assert len(bench.backend.reads) == len(set(bench.backend.reads)) == 3
     judged = bench.attempts(bench.send("judge", [(each.episode, 1, each.place) for each in attempts]), 60)
-    assert len(bench.backend.reads) == 3
+    assert [key.partition("refs/")[2] for key in bench.backend.reads[3:]] == ["styles/run1/judge"] * 2
     assert len(server.seen) == 120
     assert len({attempt.place.segment for attempt in attempts}) < 30
     for attempt in attempts + judged:
