@@ -122,6 +122,7 @@ def command_lines(workspace, runs):
             f"learning-check {words}"
             for words in (f"show {check}", f"submit {check} delayed", "take nothing")
         ),
+        *("trend --cases tutor --plot report.svg", "prune --older-than 0 --dry-run", "learner forget ada"),
         "holdout unseal nothing",
     )
 
