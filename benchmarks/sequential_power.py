@@ -162,7 +162,7 @@ def main() -> int:
             print(f"| {families:,} × {cases} | {' | '.join(texts)} |", flush=True)
     print("\nPer cent accepted ± one standard error (mean pairs).")
     print(f"The most looks in a cell, on average: {most_looks:.1f}")
-    print(f"Targets missed: {'; '.join(missed) or 'none'}")
+    print(f"Targets missed by more than two standard errors: {'; '.join(missed) or 'none'}")
     return bool(missed and model is even)
 
 
