@@ -108,13 +108,17 @@ def test_a_worker_runs_only_what_its_own_settings_name(tmp_path, frozen):
     assert (failure.code, "no longer names" in failure.detail) == ("bad_function", True)
 
 
-def test_a_run_with_a_function_beside_the_settings(workspace):
-    workspace.write(
-        "app.py", "def reply(turn):\n    print('Noise')\n    return 'Here is a hint. What next?'\n"
-    )
+def test_a_run_pauses_on_a_broken_module_and_finishes_once_it_is_mended(workspace):
     simulated = 'provider = "simulated"\nmodel = "evalfarm-simulated-actor"'
     settings = workspace.simulator.settings_toml().replace(simulated, 'provider = "app"')
     workspace.write("evalfarm.toml", settings + '[providers.app]\napi = "python"\nfunction = "app:reply"\n')
+    workspace.write("app.py", "import no_such_library\n")
     workspace.init()
-    run = workspace.json("teaching-bench", "--cases", workspace.pack(make_cases("train")))
+    paused = workspace.json("teaching-bench", "--cases", workspace.pack(make_cases("train")), exit=5)
+    assert "'no_such_library' (at app.py:1)" in paused["error"]["message"]
+    assert "base_url" not in paused["error"]["message"]
+    workspace.write(
+        "app.py", "def reply(turn):\n    print('Noise')\n    return 'Here is a hint. What next?'\n"
+    )
+    run = workspace.json("runs", "resume", paused["id"])
     assert (run["splits"]["train"]["score"], workspace.simulator.books.answered["actor"]) == (0.75, 0)

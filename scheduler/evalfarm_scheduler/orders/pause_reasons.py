@@ -182,7 +182,7 @@ class _Explanation(NamedTuple):
 
     def _reason(self, code: str, problem: str, advice: str) -> PauseReason:
         provider = self.settings.providers.get(self.model.provider)
-        if provider and provider.base_url != self.model.base_url:
+        if provider and provider.address != self.model.base_url:
             # Without this, a key that is right for the new address would take the blame.
             advice = (
                 f"The base_url of {self._section} has changed since this run began, and a run keeps calling "
