@@ -21,6 +21,8 @@ from evalfarm_scheduler.orders.runner import OrderRunner
 from evalfarm_scheduler.pacing.calls import Standing
 
 LARGEST_BATCH = 32
+IMAGES_A_WORKER = 32
+"""In flight for one lane. A call holds several copies of each file, so hundreds would exhaust the memory."""
 
 
 class _Offer(NamedTuple):
@@ -133,6 +135,10 @@ class Dispatch:
 
     def _start_call(self, offer: _Offer, job: OpenJob, batch_id: str) -> Call | None:
         budget, pool, demand = offer.work.budget, job.endpoint.pool, job.demand
+        if demand.images:
+            workers = len(self._context.fleet.alive(self._now))
+            if (offer.lane.in_flight + 1) * demand.images > IMAGES_A_WORKER * workers:
+                return None
         worst_cost = budget.worst_cost(demand)
         if reason := budget.refusal(demand, worst_cost):
             self._capped[offer.runner] = reason

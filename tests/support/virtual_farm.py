@@ -106,14 +106,25 @@ class VirtualFarm:
 
 class VirtualRun:
     def __init__(
-        self, backend, settings, name, cases, *, arms=1, actors=None, text="x" * 900, earlier=None, **caps
+        self,
+        backend,
+        settings,
+        name,
+        cases,
+        *,
+        arms=1,
+        actors=None,
+        text="x" * 900,
+        images=(),
+        earlier=None,
+        **caps,
     ):
         self.name, self.store = name, Store(backend, "default")
         case = Case(
             id="case",
             family="family",
             split="train",
-            messages=[{"role": "user", "content": text}],
+            messages=[{"role": "user", "content": text, "images": images}],
             rubric=[{"id": "kind", "description": "Is kind."}],
         )
         counts = [min(CASES_A_PART, cases - start) for start in range(0, cases, CASES_A_PART)]
