@@ -10,6 +10,7 @@ from functools import cache
 from itertools import count
 
 from evalfarm_core.model.cases import Case
+from evalfarm_core.model.conversations import ToolCall
 from evalfarm_packs.pack import pack_of
 from evalfarm_worker.jobs.loading import load_work
 from evalfarm_worker.providers.calls import Reply
@@ -30,13 +31,15 @@ def pack(holdout=0, *, families=6, loss=None, borrows=None, turns=1, portions=1)
     """Packs that differ only in `holdout` share their other splits.
 
     `borrows` takes one case from that other holdout. With a `loss`, one validation family favours the
-    lower level: at the first look only ("fluke"), or always ("real").
+    lower level: at the first look only ("fluke"), or always ("real"). With more `turns`, one case also has
+    a tool, which the actor calls before each reply.
     """
     rows = make_cases(("train",), 3) + make_cases(("validation",), families)
     rows += make_cases(("holdout",), 6 * portions, seed=holdout)
     if borrows is not None:
         rows[-1] = {**rows[-1], "messages": make_cases(("holdout",), 1, seed=borrows)[0]["messages"]}
     rows[4]["script"] = [f"And {PRIVATE} then?"] * (turns - 1)
+    rows[4]["tools"] = [{"name": "find", "result": PRIVATE}] * (turns > 1)
     for row in rows:
         text = f"{row['messages'][0]['content']} {PRIVATE}"
         row.update(messages=[{"role": "user", "content": text}], rubric=_RUBRIC)
@@ -61,7 +64,12 @@ class Models:
             reply = self._judge(asked)
         else:
             reply = self._advise(batch.role, asked)
-        return Reply(json.dumps(reply), served_model=served or None)
+        calls = (
+            (ToolCall(name="find"),)
+            if call.request.tools and not call.request.messages[-1].tool_calls
+            else ()
+        )
+        return Reply(json.dumps(reply), tool_calls=calls, served_model=served or None)
 
     def input_tokens(self, job):
         return 40
