@@ -85,10 +85,8 @@ class Vendor:
         if text is None:
             (state,) = world.observer.mirror.runs.values()
             batch = SimpleNamespace(role=role, order=SimpleNamespace(digest=state["stages"][-1]["order"]))
-            call = SimpleNamespace(
-                request=SimpleNamespace(system=system, messages=turns), model=SimpleNamespace(name=role)
-            )
-            text = world.models.reply(batch, None, call).text
+            call = SimpleNamespace(request=SimpleNamespace(system=system, messages=turns))
+            text = world.models.reply(batch, None, call, role).text
         usage = {"input_tokens": _INPUT_TOKENS, "output_tokens": min(_OUTPUT_TOKENS, body["max_tokens"])}
         if path == "/v1/messages":
             return 200, {"model": role, "content": [{"type": "text", "text": text}], "usage": usage}

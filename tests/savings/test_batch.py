@@ -6,7 +6,7 @@ import pytest
 
 from evalfarm_scheduler.batches import work
 from evalfarm_simulator import Reply
-from evalfarm_worker.batches import jobs
+from evalfarm_worker.batches import jobs, lifecycle
 from tests.support.packs import BETTER, make_cases
 from tests.support.servers import wait_until
 
@@ -94,6 +94,29 @@ def test_when_every_request_fails_the_run_pauses_and_blames_no_episode(workspace
     assert (run["error"]["code"], run["progress"]["missing"]) == (code, 0)
     workspace.simulator.behaviour.intercept = None
     assert workspace.json("runs", "resume", run["id"])["status"] == "completed"
+
+
+def test_replies_of_a_second_model_are_set_aside(workspace):
+    set_up(workspace)
+    odd = TRAIN[-1]["messages"][0]["content"]
+    workspace.simulator.behaviour.intercept = lambda call: Reply(model="next") if odd in call.text else None
+    run = bench(workspace, exit=5)
+    assert (run["error"]["code"], workspace.calls) == ("model_changed", 6)
+    workspace.simulator.behaviour.intercept = None
+    assert workspace.json("runs", "resume", run["id"])["usage"]["calls"] == workspace.calls == 13
+
+
+def test_a_batch_that_the_provider_has_lost_is_sent_again_only_after_a_resume(workspace, monkeypatch):
+    behaviour, queue = set_up(workspace), workspace.simulator.batches.queue
+    monkeypatch.setattr(lifecycle, "LISTING_SECONDS", -1000)
+    behaviour.seconds = math.inf
+    run = bench(workspace, TRAIN, "--detach")["id"]
+    queue.batches.clear()
+    behaviour.seconds = 0
+    assert workspace.json("runs", "resume", run, exit=5)["error"]["code"] == "batch_not_found"
+    assert queue.created == 1
+    actor = workspace.json("runs", "resume", run)["usage"]["by_role"]["actor"]
+    assert (actor["calls"], actor["unsure_calls"]) == (6, 6)
 
 
 def test_a_judge_that_takes_no_schema_is_asked_again_without_one(workspace):

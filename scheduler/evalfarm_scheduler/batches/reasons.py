@@ -14,12 +14,17 @@ from evalfarm_scheduler.batches.lanes import Lane
 def pause_reason(lane: Lane, problem: BatchProblem) -> PauseReason:
     role, model = problem.model or (lane.role, lane.model)
     where = f" at [providers.{model.provider}]" if model else ""
+    then = (
+        ""
+        if problem.code in ("no_batch_api", "batch_not_found")
+        else " Resume the run when that is put right."
+    )
     cause = describe(problem.code, role)
     words = f" It said: {problem.detail}" if problem.detail else ""
     code = problem.code if problem.blocked else "provider_unavailable"
     return PauseReason(
         code="damaged" if problem.code == "damaged_input" else code,
-        message=f"The {role or 'check'}'s batches{where} cannot go on: {cause}.{words}",
+        message=f"The {role or 'check'}'s batches{where} cannot go on: {cause}.{words}{then}",
     )
 
 

@@ -18,6 +18,7 @@ from evalfarm_scheduler.batches.tasks import Due, Tasks
 from evalfarm_scheduler.batches.work import BatchWork
 from evalfarm_scheduler.context import Context
 from evalfarm_scheduler.orders.journal import Fenced
+from evalfarm_scheduler.orders.pause_reasons import model_changed
 from evalfarm_scheduler.orders.progress import ProgressWriter
 from evalfarm_scheduler.runtime.background import BackgroundTask
 from evalfarm_storage.store import Store
@@ -102,11 +103,14 @@ class BatchRunner:
     def _advance(self, control: RunControl | None, may_plan: bool, changed: set[int], now: float) -> _View:
         last = self._view if self._work else None
         before = last.progress if last else self._progress.read()
-        work = self._work = self._work or BatchWork(self._context, self._name, self._random)
+        work = self._work = self._work or BatchWork(
+            self._context, self._name, self._random, self._progress.served_before()
+        )
         epoch = control.epoch if control else before.epoch if before else 0
         # The gate may be about to act on a halt or a manifest that an earlier scheduler published.
         halt, manifest = (before.halt, before.manifest) if before and before.epoch == epoch else (None, None)
         if last and last.progress.epoch != epoch:
+            work.served.resumed()
             for lane in work.lanes:
                 lane.start_afresh()
         news = work.refresh(changed, now) or last is None or last.control != control or now >= last.step_at
@@ -129,6 +133,8 @@ class BatchRunner:
         )
 
     def _hopeless(self, work: BatchWork, now: float) -> PauseReason | None:
+        if work.served.change:
+            return model_changed(work.served.change)
         seconds = self._context.settings.run.outage_seconds
         stuck = (
             pause_reason(lane, lane.problem)
@@ -145,6 +151,7 @@ class BatchRunner:
             "finished": tally.finished,
             "missing": tally.missing,
             "in_flight": sum(each.calls for each in work.pending if each.role),
+            "served": dict(work.served.names),
             "spend": work.budget.spend(),
         }
         return _View(

@@ -25,6 +25,7 @@ from evalfarm_scheduler.context import Context
 from evalfarm_scheduler.orders.budget import Budget
 from evalfarm_scheduler.orders.execution import recover
 from evalfarm_scheduler.orders.journal import Fenced, JournalEntry
+from evalfarm_scheduler.orders.served_models import ServedModels
 from evalfarm_scheduler.orders.state import Note
 from evalfarm_scheduler.pacing.calls import Demand
 from evalfarm_storage.segments import Segments
@@ -54,9 +55,11 @@ class _Draft:
 
 
 class BatchWork:
-    def __init__(self, context: Context, name: OrderName, random: Random) -> None:
+    def __init__(self, context: Context, name: OrderName, random: Random, served: dict[str, str]) -> None:
+        """`served` holds the model names that the run's earlier orders saw."""
         self.order, self.journal, self.tally, books = recover(context, name)
         self.budget = Budget(self.order, self.tally, books, lambda: context.settings)
+        self.served = ServedModels(self.order, served | books.served)
         self.open: dict[int, Submission] = {}
         """Those that are not closed, by number."""
         self.lanes: list[Lane] = []
@@ -207,6 +210,8 @@ class BatchWork:
             self.budget.add_unsure(attempt.role, submission.worst_cost / submission.calls)
         max_attempts = self._context.settings.run.max_attempts
         note = note_of(attempt, self.tally, answered=submission.answered, max_attempts=max_attempts)
+        if note.counts and not self.served.accepts(attempt):
+            note = Note(attempt=attempt, counts=False)
         self.tally.apply(note)
         if note.last or attempt.outcome == "done":
             self._unusable.pop(attempt.episode, None)
@@ -216,7 +221,7 @@ class BatchWork:
 
     def _journal(self, notes: list[Note]) -> None:
         # The submissions say what is in flight, so a successor needs no ceiling.
-        books = self.budget.books(sending=False).model_copy(update={"ceiling": 0})
+        books = self.budget.books(sending=False, served=self.served.names).model_copy(update={"ceiling": 0})
         self.journal.append(JournalEntry(writer=self._new_id(), books=books, notes=tuple(notes)))
 
     def _later_jobs(self) -> Iterator[tuple[Job, Step]]:

@@ -36,7 +36,7 @@ def command(words: str, project: str, settings: Settings) -> str:
 def pause_reason(context: Context, work: OrderExecution, timers: Timers, now: float) -> PauseReason | None:
     run = context.settings.run
     if change := work.served.change:
-        return _model_changed(change)
+        return model_changed(change)
     if now - max(timers.started, timers.had_workers) >= run.outage_seconds:
         advice = "Start one with `evalfarm worker`" if context.broker.connected else "Bring the broker back"
         message = f"No worker has been heard for {run.outage_seconds:g} s. {advice}, then resume the run."
@@ -191,7 +191,7 @@ class _Explanation(NamedTuple):
         return PauseReason(code=code, message=f"{problem}{_providers_words(self.lane)} {advice}".rstrip())
 
 
-def _model_changed(change: ModelChange) -> PauseReason:
+def model_changed(change: ModelChange) -> PauseReason:
     return PauseReason(
         code="model_changed",
         message=f'The {change.role} was served by "{change.first}" and then by "{change.second}". The '
