@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
-from tenacity import Retrying, retry_if_exception, wait_exponential_jitter
+from tenacity import Retrying, retry_if_exception, wait_exponential, wait_random
 
 from evalfarm_core.errors import BadInput
 from evalfarm_storage.backend import Blob
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _ATTEMPTS = 8
-_BACKOFF = wait_exponential_jitter(0.04, max=1.2, jitter=0.04)
+_BACKOFF = wait_exponential(multiplier=0.04, max=1.2) + wait_random(0, 0.04)
 _NO_RETRY_AFTER_SECONDS = 8.0
 _SMALL_BODY = 64 * 1024
 _CONFIG = Config(
