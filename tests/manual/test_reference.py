@@ -21,7 +21,7 @@ def test_the_command_reference_is_current():
 
 
 def test_the_settings_reference_has_every_key_and_no_other():
-    sections = ("Farm", "Provider", "Role", "Run", "Gate")
+    sections = ("Farm", "Provider", "Judge", "Run", "Gate")
     keys = {key for name in sections for key in getattr(schema, f"{name}Settings").model_fields}
     first_cells = re.findall(r"^\| (`[a-z].*?) \|", read("docs/settings.md"), re.MULTILINE)
 
