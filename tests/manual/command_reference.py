@@ -11,6 +11,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "commands.md"
 MARK = "## Each command\n"
 SHARED = {"--json", "--config", "--url", "--project"}
 RUN_OPTIONS = {"--max-calls", "--max-cost", "--key", "--detach", "--encoding", "--junit", "--markdown"}
+RUN_OPTIONS |= {"--batch", "--label"}
 
 
 def commands(group=root, words=()):
