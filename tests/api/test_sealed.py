@@ -52,6 +52,18 @@ def register(workspace, name, seed):
     return cases
 
 
+def echoing(text, status):
+    """Refuses the case with that text. A 401 then refuses every later call too, as a revoked key would."""
+    revoked = []
+
+    def intercept(call):
+        if status == 401 and text in call.text:
+            revoked.append(call)
+        return Reply.error(status, None, f"{KEY} {call.text}") if revoked or text in call.text else None
+
+    return intercept
+
+
 @pytest.fixture
 def runs(workspace, monkeypatch, caplog):
     """Three runs that met a holdout: accepted, invalid and paused. The provider echoes case and key."""
@@ -64,10 +76,9 @@ def runs(workspace, monkeypatch, caplog):
     found = []
     for name, seed, status, code in (("invalid", 1, 400, 3), ("paused", 2, 401, 5)):
         text = text_of(register(workspace, name, seed)[-1])
-        workspace.simulator.behaviour.intercept = lambda call, text=text, status=status: (
-            Reply.error(status, None, f"{KEY} {call.text}") if text in call.text else None
-        )
+        workspace.simulator.behaviour.intercept = echoing(text, status)
         found.append(workspace.json("promote", "--cases", name, *candidate, exit=code))
+    workspace.simulator.behaviour.intercept = None
     register(workspace, "tutor", 0)
     register(workspace, "unused", 3)
     found.append(workspace.json("auto-improve", "--cases", "tutor"))

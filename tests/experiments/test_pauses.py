@@ -1,5 +1,6 @@
 """A run that cannot go on pauses, says why, keeps what it paid for, and can be resumed."""
 
+import re
 import signal
 import threading
 
@@ -66,6 +67,35 @@ def test_a_provider_that_is_down_pauses_the_run_and_costs_no_attempts(workspace)
     assert run["error"]["code"] == "provider_unavailable"
     workspace.simulator.behaviour.intercept = None
     assert workspace.json("runs", "resume", run["id"])["splits"]["train"]["missing"] == 0
+
+
+def test_a_refused_account_is_paused_in_the_providers_words_and_the_printed_command_resumes_it(workspace):
+    workspace.configure("[run]\nmax_attempts = 1\noutage_seconds = 1\n")
+    project = ("--project", "algebra")
+    workspace.json("revision", "init", workspace.write("base.md", BETTER), *project)
+    frozen = Reply.error(422, "tenant_state", "Ledger 7 is frozen.")
+    workspace.simulator.behaviour.intercept = lambda _: frozen
+
+    out = workspace.run("teaching-bench", "--cases", workspace.pack(), *project).out
+
+    assert "Ledger 7 is frozen." in " ".join(out.split())
+    workspace.simulator.behaviour.intercept = None
+    [command] = re.findall(r"To go on: evalfarm (.*)", out)
+    assert workspace.json(*command.split())["status"] == "completed"
+
+
+def test_a_firewall_that_blocks_one_case_pauses_nothing(workspace):
+    workspace.configure("[run]\nretry_seconds = 0.5\n")
+    workspace.init()
+    cases = make_cases(["train"], families=5)
+    blocked = cases[3]["messages"][0]["content"]
+    workspace.simulator.behaviour.intercept = lambda call: (
+        Reply.raw("<p>Blocked.", 403) if blocked in call.text else None
+    )
+
+    run = workspace.json("teaching-bench", "--cases", workspace.pack(cases), exit=3)
+
+    assert [each["case_id"] for each in run["splits"]["train"]["missing_episodes"]] == [cases[3]["id"]]
 
 
 def test_a_cap_on_calls_holds_across_stages_and_can_be_raised(workspace):

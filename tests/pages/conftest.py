@@ -24,7 +24,7 @@ _LIMITED_AND_PRICED = {
 def farm(tmp_path_factory):
     folder = tmp_path_factory.mktemp("farm")
     with Simulator() as simulator, Workspace(folder, simulator) as workspace:
-        workspace.configure(**_LIMITED_AND_PRICED)
+        workspace.configure("[run]\nretry_seconds = 0.5\n", **_LIMITED_AND_PRICED)
         gate = workspace.serve(working=False)
         with chdir(folder):
             workspace.init()

@@ -114,7 +114,7 @@ def test_an_account_that_is_refused_pauses_with_the_providers_words_and_blames_n
 
 
 def test_credit_that_covers_only_a_probe_is_used_up():
-    farm = VirtualFarm(make_settings(LIMITED, run={"max_attempts": 2}))
+    farm = VirtualFarm(make_settings(LIMITED, run={"max_attempts": 1}))
     spent = Answer("blocked", "quota_exhausted")
     farm.provider.rule = lambda ask: spent if ask.episode != PROBE and farm.provider.billed > 10 else None
     run = farm.submit(50)
@@ -129,6 +129,15 @@ def test_a_run_at_a_dead_address_does_not_slow_one_at_the_corrected_address():
     farm.settings = make_settings(LIMITED, run={"outage_seconds": 20})
     assert farm.finish(farm.submit(50)) < 8
     assert "base_url of [providers.main] has changed" in farm.halted(dead).message
+
+
+def test_an_outage_that_another_run_met_pauses_no_run_that_has_not_tried():
+    farm = VirtualFarm(make_settings(run={"outage_seconds": 5}))
+    farm.provider.rule = lambda ask: NO_CONNECTION if ask.role == "judge" else None
+    farm.halted(first := farm.submit(1))
+    first.pause()
+    farm.provider.rule = lambda ask: Answer("done", "", "yes", seconds=10) if ask.role == "actor" else None
+    farm.finish(farm.submit(1))
 
 
 def test_a_second_served_model_pauses_the_run_and_its_replies_are_asked_for_again():

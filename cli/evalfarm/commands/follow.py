@@ -20,7 +20,7 @@ from evalfarm.output.result import Output
 from evalfarm.output.run import render_run
 from evalfarm.output.terminal import Terminal
 from evalfarm_core.api.base import Problem
-from evalfarm_core.api.phrases import WAITING_FOR_STORE
+from evalfarm_core.api.phrases import WAITING_FOR_STORE, run_command
 from evalfarm_core.api.runs import RunDocument
 from evalfarm_core.errors import NotFound, Unreachable
 
@@ -49,7 +49,7 @@ def experiment(
             if not detach:
                 run = follow(farm, run)
             elif (run := hand_over(farm, run)).status == "running":
-                _say(f"Follow it with: evalfarm runs {'resume' if farm.local else 'watch'} {run.id}")
+                _say(f"Follow it with: {_command('resume' if farm.local else 'watch', run)}")
     return report(run, files, exit_code=0 if detach and not (run.batch and run.error) else None)
 
 
@@ -106,7 +106,7 @@ def watch(farm: Reached, run: RunDocument, *, while_tended: bool = False) -> Run
         try:
             return _wait(farm, run, while_tended=while_tended)
         except KeyboardInterrupt:
-            message = f"Stopped watching; the run goes on. To follow it again: evalfarm runs watch {run.id}"
+            message = f"Stopped watching; the run goes on. To follow it again: {_command('watch', run)}"
             return run.model_copy(update={"error": Problem(code="interrupted", message=message)})
 
 
@@ -117,7 +117,7 @@ def _wait(farm: Reached, run: RunDocument, *, while_tended: bool = False) -> Run
         def on_poll(latest: RunDocument) -> None:
             progress = latest.progress
             if progress and progress.untended and while_tended:
-                raise Unreachable(f"Nothing is working on this run. To go on: evalfarm runs resume {run.id}")
+                raise Unreachable(f"Nothing is working on this run. To go on: {_command('resume', run)}")
             if progress and progress.untended and embedded and WAITING_FOR_STORE not in progress.waiting_for:
                 # This process has a scheduler of its own, so it can only be waiting for the lease.
                 progress = progress.model_copy(update={"waiting_for": _QUEUED})
@@ -126,6 +126,10 @@ def _wait(farm: Reached, run: RunDocument, *, while_tended: bool = False) -> Run
 
         with _naming_the_way_on(run):
             return submitting.wait(farm.gate, run.id, on_poll=on_poll, on_away=_say_away)
+
+
+def _command(verb: str, run: RunDocument) -> str:
+    return run_command(verb, run.id, run.project)
 
 
 def _say_away(error: Unreachable) -> None:
@@ -140,11 +144,11 @@ def _naming_the_way_on(run: RunDocument) -> Iterator[None]:
         # Money has been spent, so this is no bad input.
         raise Unreachable(
             f"The farm no longer finds run {run.id}, so its store has gone or been swapped. Put the store "
-            f"back and restart the gate, then: evalfarm runs resume {run.id}"
+            f"back and restart the gate, then: {_command('resume', run)}"
         ) from None
     except Unreachable as error:
         if run.id not in error.message:
-            error.message += f" The run is not lost: evalfarm runs resume {run.id}"
+            error.message += f" The run is not lost: {_command('resume', run)}"
         raise
 
 

@@ -23,7 +23,14 @@ _MODEL_CHANGED = (
     "If those names are one model, list them as served_as in its section of evalfarm.toml. If not, name an "
     "exact model, not an alias or a router. Then start a new run; a holdout that has run stays consumed."
 )
-_MENDED_BY_FROZEN_SETTINGS = {"truncated", "unknown_model", "request_refused", "malformed_response"}
+_MENDED_BY_FROZEN_SETTINGS = {
+    "truncated",
+    "unreadable_reply",
+    "reply_too_large",
+    "unknown_model",
+    "request_refused",
+    "malformed_response",
+}
 
 WAITING_FOR_STORE = "the store to take writes"
 
@@ -54,16 +61,21 @@ def outcome(run: RunDocument) -> str:
     return _finding(run)
 
 
+def run_command(verb: str, run_id: str, project: str) -> str:
+    """A command about a run, as it must be typed."""
+    return f"evalfarm runs {verb} {run_id}" + ("" if project == "default" else f" --project {project}")
+
+
 def next_step(run: RunDocument) -> str | None:
     parts = filter(None, (*run.splits.values(), run.proposal, run.calibration))
-    codes = {cause.code for part in parts for cause in part.missing_causes} | {run.error and run.error.code}
+    codes = {cause.code for part in parts for cause in part.missing_causes}
     caution = _FROZEN if codes & _MENDED_BY_FROZEN_SETTINGS else ""
     if run.status == "paused":
         cap = run.error.code.replace("_", "-") if run.error and run.error.code.startswith("max_") else None
         more = f" --{cap} HIGHER" if cap else ""
-        return f"{caution}Nothing is lost. To go on: evalfarm runs resume {run.id}{more}"
+        return f"{caution}Nothing is lost. To go on: {run_command('resume', run.id, run.project)}{more}"
     if run.repairable:
-        return f"{caution}To run only what is missing: evalfarm runs resume {run.id}"
+        return f"{caution}To run only what is missing: {run_command('resume', run.id, run.project)}"
     if "model_changed" in run.reasons:
         return _MODEL_CHANGED
     if "holdout" in run.splits and run.splits["holdout"].drawn_from:

@@ -50,26 +50,9 @@ CAUSES = {
     "not_run": "it was not run, since nothing before it had succeeded",
 }
 
-# The advice for these changes something that a run keeps from its start, so resuming would not follow it.
-_NEEDS_A_NEW_RUN = {
-    "truncated",
-    "unreadable_reply",
-    "malformed_response",
-    "no_connection",
-    "reply_too_large",
-    "unknown_model",
-}
-
 
 def describe(code: str, role: str | None) -> str:
     return CAUSES.get(code, code).format(role=role or "judge")
-
-
-def describe_in_run(code: str, role: str | None) -> str:
-    """As `describe`, for a run that has already started."""
-    return describe(code, role) + (
-        " (a change applies only to a new run)" if code in _NEEDS_A_NEW_RUN else ""
-    )
 
 
 def cause_of(code: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from evalfarm_core.api.base import Problem
-from evalfarm_core.api.phrases import WAITING_FOR_STORE
+from evalfarm_core.api.phrases import WAITING_FOR_STORE, run_command
 from evalfarm_core.api.runs import (
     ProgressDocument,
     RuleDocument,
@@ -37,7 +37,7 @@ _DEFAULT_CAP = RuleDocument(
     threshold="max_tokens in the settings",
 )
 _SILENT_SECONDS = 15
-_WHEN_UNTENDED = "a gate and a scheduler; on an embedded farm, `evalfarm runs resume {}`"
+_WHEN_UNTENDED = "a gate and a scheduler; on an embedded farm, `{}`"
 _MEASURES: dict[ExecutionKind, str] = {
     "simulated": "Synthetic evidence from a simulated provider: it shows the farm at work, not how a real "
     "model behaves. Human learning is unmeasured.",
@@ -216,7 +216,7 @@ def _progress(run: Run, progress: Progress | None) -> ProgressDocument:
     state = run.state
     stage = state.stages[-1].name if state.stages else None
     untended = _is_untended(run, progress)
-    waiting_for = _WHEN_UNTENDED.format(run.id) if untended else _waiting_for(run, progress)
+    waiting_for = _WHEN_UNTENDED.format(_resume(run)) if untended else _waiting_for(run, progress)
     # On a full disk nothing can record that it is stuck, so the reader has to find out.
     if untended and (problem := write_problem(run.project.farm.backend)):
         waiting_for = f"{WAITING_FOR_STORE}. {problem}"
@@ -242,7 +242,7 @@ def _is_untended(run: Run, progress: Progress | None) -> bool:
 
 def _waiting_for(run: Run, progress: Progress | None) -> str:
     if run.state.status == "paused":
-        return f"`evalfarm runs resume {run.id}`"
+        return f"`{_resume(run)}`"
     if run.state.queued_behind:
         return f"run {run.state.queued_behind} to finish its holdout"
     if run.state.assignment is None or (progress and progress.manifest and progress.epoch == run.state.epoch):
@@ -250,3 +250,7 @@ def _waiting_for(run: Run, progress: Progress | None) -> str:
     if progress is None or progress.epoch != run.state.epoch:
         return "the scheduler"
     return progress.waiting_for
+
+
+def _resume(run: Run) -> str:
+    return run_command("resume", run.id, run.project.name)

@@ -17,6 +17,8 @@ class LaneHealth:
         self.is_failing = False
         self.since = self.failed_at = -math.inf
         self.code = ""
+        self.outage_since = math.inf
+        """Since when its jobs have waited for the endpoint to answer again."""
         self.answers = 0
         self._episodes: set[int] = set()
         """Those that have failed since the last answer."""
@@ -24,6 +26,9 @@ class LaneHealth:
 
     def may_send(self, in_flight: int, now: float) -> bool:
         return not self.is_failing or (now >= self._rest_until and in_flight < _MOST_IN_FLIGHT)
+
+    def note_outage(self, is_waiting: bool, now: float) -> None:
+        self.outage_since = min(self.outage_since, now) if is_waiting else math.inf
 
     def sent(self, now: float) -> None:
         self._rest_until = now + _REST_SECONDS

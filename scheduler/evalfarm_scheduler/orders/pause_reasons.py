@@ -67,8 +67,8 @@ def _reason_in_lane(
         if failure and failure.outcome == "blocked" and endpoint.failure_sent >= timers.resumed:
             return text.blocked(failure.code)
         is_throttled = failure is not None and failure.outcome == "throttled"
-        is_overdue = now - max(timers.started, endpoint.breaker.since) >= run.outage_seconds
-        if is_overdue and not is_throttled and work.queue.has_jobs(lane):
+        is_overdue = now - max(timers.started, health.outage_since) >= run.outage_seconds
+        if is_overdue and not is_throttled:
             return text.outage(failure.code if failure else "timeout")
     if work.retries.out_of_quota is lane:
         return text.blocked("quota_exhausted")

@@ -23,7 +23,7 @@ from evalfarm_scheduler.pacing.calls import Standing
 from evalfarm_scheduler.pacing.circuit_breaker import Charge
 
 FREE_REFUSALS = 3
-"""A job's first 429s and overloads cost nothing, since a busy provider refuses some calls at random."""
+"""A job's first refusals for want of capacity or credit cost nothing, since they are seldom about the job."""
 
 _RETURNED_SECONDS = 0.2
 _LONGEST_RETRY_AFTER = 30.0
@@ -118,7 +118,9 @@ class RetryPolicy:
     def review(self, now: float, *, unbegun: int) -> None:
         """Act on the failures that have been decided since the last call."""
         has_untried = unbegun > 0 or len(self._queue.jobs) > len(self._histories)
-        for lane, health in self.lanes.items():
+        for lane in self._queue.lanes.values():
+            health = self.lanes[lane]
+            health.note_outage(self._queue.waits_for_outage(lane), now)
             # With nothing left to try, the jobs that remain may simply be the ones that always fail.
             is_last = not has_untried and lane.role in self._tally.answered
             if is_last or lane.endpoint.breaker.state == "open":
@@ -162,7 +164,7 @@ class RetryPolicy:
             if history.answers_at_quota == self.lanes[lane].answers:
                 self.out_of_quota, charge = lane, Charge(0, 0, fault="endpoint")
             history.answers_at_quota = self.lanes[lane].answers
-        is_refusal = is_throttle or attempt.outcome == "overloaded"
+        is_refusal = is_throttle or attempt.code in ("overloaded", "quota_exhausted")
         history.refusals += is_refusal
         if charge.fault != "endpoint" and attempt.role and not is_throttle:
             self.lanes[lane].failed(job.episode, attempt.code, lane.in_flight, now)

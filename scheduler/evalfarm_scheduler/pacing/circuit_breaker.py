@@ -40,8 +40,6 @@ class CircuitBreaker:
 
     def __init__(self) -> None:
         self.state: Literal["closed", "checking", "open"] = "closed"
-        self.since = 0.0
-        """When calls last stopped flowing."""
         self.next_serial = 0
         self._closes_from = self._forgiven_below = 0
         self._trial: int | None = None
@@ -106,14 +104,12 @@ class CircuitBreaker:
     def check(self, serial: int, now: float) -> None:
         """Hold calls back until a probe, or any call sent after this one, is answered."""
         if self.state == "closed" and serial >= self._forgiven_below:
-            self.state, self.since, self._closes_from = "checking", now, serial + 1
+            self.state, self._closes_from = "checking", serial + 1
             self._trials, self._retry_at = 0, now
 
     def open(self, serial: int, now: float) -> None:
         if self.state == "open" or serial < self._forgiven_below:
             return
-        if self.state == "closed":
-            self.since = now
         self.state, self._trials, self._retry_at = "open", 0, now + 0.25
         self._closes_from = self._forgiven_below = self.next_serial
         while self._undecided:
