@@ -5,9 +5,9 @@ python -m benchmarks.fleet_scale 50 --calls 40       50 workers, each allowed 40
 
 The real scheduler runs in virtual time among the test suite's virtual workers, broker and provider, so
 the behaviour shown is that of a scheduler which is never short of CPU. Its CPU is measured apart: ticks
-(one each 20 ms), store errands, parsing reports and encoding batches. Not counted: Celery, kombu and
+(one each 20 ms), background work, parsing heartbeats and encoding batches. Not counted: Celery, kombu and
 the Redis client, the S3 client, switching between threads, and the further ticks that a real scheduler
-makes whenever a report is in and it has time to spare.
+makes whenever a heartbeat is in and it has time to spare.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ REPLY_SECONDS = 2.0
 STORE_SECONDS = 0.03
 STORE_POLL_SECONDS = 0.25
 RUNS = 3
-IDLE, WARMING, STEADY, RECOVERING = 5, 15, 15, 10
+IDLE, WARMING, STEADY, RECOVERING = 5, 15, 15, 35
 """Virtual seconds."""
 
 
@@ -57,7 +57,7 @@ class Meter:
 
     @property
     def own(self) -> float:
-        return sum(self.seconds[account] for account in ("tick", "errand", "parse", "encode"))
+        return sum(self.seconds[account] for account in ("tick", "background", "parse", "encode"))
 
     def reset(self) -> None:
         self.seconds.clear()
@@ -79,7 +79,7 @@ class MeteredBroker:
         texts = self._meter.charge(
             "others", lambda: [each.model_dump_json() for each in self._link.receive()]
         )
-        self._meter.counts["reports"] += len(texts)
+        self._meter.counts["heartbeats"] += len(texts)
         return self._meter.charge("parse", lambda: [Heartbeat.model_validate_json(text) for text in texts])
 
 
@@ -91,7 +91,7 @@ def add_metered_scheduler(farm: VirtualFarm) -> Meter:
         backend=SimpleNamespace(poll_seconds=STORE_POLL_SECONDS, **store),
         broker=MeteredBroker(farm.broker.link(), meter),
         settings=lambda: farm.settings,
-        executor=SimpleNamespace(submit=lambda work: executor.submit(partial(meter.charge, "errand", work))),
+        executor=SimpleNamespace(submit=lambda work: executor.submit(partial(meter.charge, "background", work))),
         clock=farm.timeline.clock,
         wall_clock=farm.timeline.wall_clock,
         random=Random(0),
@@ -158,16 +158,16 @@ def cost(meter: Meter, jobs: int) -> dict[str, str]:
     def a_job(seconds: float) -> str:
         return f"{1e6 * seconds / jobs:.0f} µs"
 
-    seconds, reports = meter.seconds, meter.counts["reports"]
+    seconds, heartbeats = meter.seconds, meter.counts["heartbeats"]
     return {
         "CPU under load, of one core": f"{meter.own / STEADY:.1%}",
         "CPU a job": a_job(meter.own),
         "  in ticks": a_job(seconds["tick"]),
-        "  in store errands": a_job(seconds["errand"]),
-        "  parsing reports": a_job(seconds["parse"]),
+        "  in background work": a_job(seconds["background"]),
+        "  parsing heartbeats": a_job(seconds["parse"]),
         "  encoding batches": a_job(seconds["encode"]),
-        "CPU to parse one report": f"{1e6 * seconds['parse'] / reports:.0f} µs",
-        "reports a second": f"{reports / STEADY:,.0f}",
+        "CPU to parse one heartbeat": f"{1e6 * seconds['parse'] / heartbeats:.0f} µs",
+        "heartbeats a second": f"{heartbeats / STEADY:,.0f}",
         "batches a second": f"{meter.counts['encode'] / STEADY:,.0f}",
         "store requests a second, by the scheduler": f"{meter.counts['store'] / STEADY:,.0f}",
         "jobs a second that would fill one core": f"{jobs / meter.own:,.0f}",

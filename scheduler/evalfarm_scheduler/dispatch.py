@@ -135,7 +135,7 @@ class Dispatch:
 
     def _start_call(self, offer: _Offer, job: OpenJob, batch_id: str) -> Call | None:
         budget, pool, demand = offer.work.budget, job.endpoint.pool, job.demand
-        if demand.images:
+        if demand.images and offer.lane.in_flight:
             workers = len(self._context.fleet.alive(self._now))
             if (offer.lane.in_flight + 1) * demand.images > IMAGES_A_WORKER * workers:
                 return None

@@ -98,6 +98,18 @@ def test_a_firewall_that_blocks_one_case_pauses_nothing(workspace):
     assert [each["case_id"] for each in run["splits"]["train"]["missing_episodes"]] == [cases[3]["id"]]
 
 
+def test_usage_shows_a_call_that_may_have_been_billed(workspace):
+    workspace.configure(role_extra=PRICED)
+    workspace.init()
+    replies = iter([Reply.error(504)])
+    workspace.simulator.behaviour.intercept = lambda _: next(replies, None)
+
+    run = bench(workspace, families=3)
+
+    assert (run["usage"]["unsure_calls"], run["usage"]["unsure_cost"] > 0.01) == (1, True)
+    assert "1 unanswered call may have" in " ".join(workspace.run("runs", "show", run["id"]).out.split())
+
+
 def test_a_cap_on_calls_holds_across_stages_and_can_be_raised(workspace):
     workspace.init()
 

@@ -228,6 +228,9 @@ def spending(usage: Usage) -> str:
     read = f"{usage.input_tokens:,} tokens in" + f" ({usage.cached_tokens:,} cached)" * bool(
         usage.cached_tokens
     )
+    if usage.unsure_calls:
+        cost += f"; {count(usage.unsure_calls, 'unanswered call')} may have been billed too"
+        cost += f", for up to {money(usage.unsure_cost)}" * bool(usage.unsure_cost)
     return f"{count(usage.calls, 'call')}, {read}, {usage.output_tokens:,} out, {cost}"
 
 

@@ -288,6 +288,9 @@ class Usage(Document):
     output_tokens: int
     cost: float | None
     """Null if a price is unknown."""
+    unsure_calls: int = 0
+    unsure_cost: float = 0
+    """Calls that may have been billed too, and the most that they can have cost."""
     by_role: dict[Open[Role], Spend]
     reused: int = 0
     """Episodes whose replies came from earlier runs."""

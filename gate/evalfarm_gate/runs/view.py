@@ -206,6 +206,8 @@ def _usage(run: Run, progress: Progress | None) -> Usage:
         input_tokens=whole.input_tokens,
         output_tokens=whole.output_tokens,
         cost=whole.cost if roles else None,
+        unsure_calls=whole.unsure_calls,
+        unsure_cost=whole.unsure_cost,
         by_role=roles,
         reused=reused.replies if (reused := reused_by(run)) else 0,
         cached_tokens=whole.cached_tokens,
