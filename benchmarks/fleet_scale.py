@@ -91,7 +91,9 @@ def add_metered_scheduler(farm: VirtualFarm) -> Meter:
         backend=SimpleNamespace(poll_seconds=STORE_POLL_SECONDS, **store),
         broker=MeteredBroker(farm.broker.link(), meter),
         settings=lambda: farm.settings,
-        executor=SimpleNamespace(submit=lambda work: executor.submit(partial(meter.charge, "background", work))),
+        executor=SimpleNamespace(
+            submit=lambda work: executor.submit(partial(meter.charge, "background", work))
+        ),
         clock=farm.timeline.clock,
         wall_clock=farm.timeline.wall_clock,
         random=Random(0),

@@ -101,16 +101,16 @@ def test_a_partial_outage_that_outlasts_the_backoff_loses_nothing():
 
 
 @pytest.mark.parametrize("answer", [REFUSED, REFUSED._replace(outcome="blocked", code="account_blocked")])
-@pytest.mark.parametrize("start", [0, 3])
-def test_an_account_that_is_refused_pauses_with_the_providers_words_and_blames_no_episode(answer, start):
+@pytest.mark.parametrize(("cases", "start"), [(1, 0), (5, 0), (50, 0), (50, 3)])
+def test_a_refused_account_pauses_with_the_providers_words_and_blames_no_episode(answer, cases, start):
     farm = VirtualFarm(make_settings(LIMITED, run={"max_attempts": 1, "outage_seconds": 10}))
     farm.provider.rule = lambda ask: answer if farm.timeline.now >= start else None
-    run = farm.submit(50)
+    run = farm.submit(cases)
     assert 'The provider said: "Ledger 7 is frozen."' in farm.halted(run, seconds=20).message
     farm.provider.rule = lambda ask: None
     run.resume()
     farm.finish(run)
-    assert len(run.attempts()) == 100
+    assert len(run.attempts()) == 2 * cases
 
 
 def test_credit_that_covers_only_a_probe_is_used_up():

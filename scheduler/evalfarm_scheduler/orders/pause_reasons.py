@@ -72,7 +72,8 @@ def _reason_in_lane(
             return text.outage(failure.code if failure else "timeout")
     if work.retries.out_of_quota is lane:
         return text.blocked("quota_exhausted")
-    if health.is_failing and health.failed_at - max(timers.started, health.since) >= run.outage_seconds:
+    is_only_jobs = health.is_failing and endpoint.answered_at > health.since
+    if is_only_jobs and health.failed_at - max(timers.started, health.since) >= run.outage_seconds:
         return text.every_job_fails(health.code)
     # A wait that would end in a stall anyway, as for a day's quota, is not sat through first.
     left = endpoint.pool.hold_left(now)

@@ -75,6 +75,9 @@ class RetryPolicy:
 
     def wants_witness(self, lane: Lane, now: float) -> bool:
         """Whether a failure in the lane is undecided, and no other call is likely to decide it."""
+        health = self.lanes[lane]
+        if health.is_failing:
+            return lane.endpoint.answered_at <= max(health.since, now - _WITNESS_SECONDS)
         for job, history in self._undecided.items():
             charge, waited = history.undecided[-1][0], now - history.failed_at
             is_urgent = job.state == "parked" or charge.is_throttle
