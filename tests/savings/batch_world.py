@@ -10,6 +10,7 @@ from unittest.mock import patch
 
 import httpx
 
+from evalfarm_core.prompts import messages
 from evalfarm_gate.runs import control
 from evalfarm_gate.runs.state import load_run
 from evalfarm_gate.runs.view import run_document
@@ -77,15 +78,13 @@ class Vendor:
             status, kind = _ERRORS.get(trouble.outcome, _ERRORS["fault"])
             return status, {"type": "error", "error": {"type": kind, "message": "It failed."}}
         self._bill()
-        turns = [
-            SimpleNamespace(role=each["role"], content=_text(each["content"])) for each in body["messages"]
-        ]
+        turns = [messages.Line(each["role"], _text(each["content"])) for each in body["messages"]]
         system = turns.pop(0).content if turns[0].role == "system" else _text(body.get("system", ""))
         text = "OK" if not system else "Hm." if trouble.outcome == "unusable" and role != "actor" else None
         if text is None:
             (state,) = world.observer.mirror.runs.values()
             batch = SimpleNamespace(role=role, order=SimpleNamespace(digest=state["stages"][-1]["order"]))
-            call = SimpleNamespace(request=SimpleNamespace(system=system, messages=turns))
+            call = SimpleNamespace(request=messages.Request(system, tuple(turns)))
             text = world.models.reply(batch, None, call, role).text
         usage = {"input_tokens": _INPUT_TOKENS, "output_tokens": min(_OUTPUT_TOKENS, body["max_tokens"])}
         if path == "/v1/messages":

@@ -5,6 +5,8 @@ from itertools import product
 
 import pytest
 
+from evalfarm_worker.batches.api import Search
+from evalfarm_worker.batches.openai import OpenAIBatches
 from tests.savings.batch_world import APIS, crashing, stormy
 
 CALLS = 3 * 2
@@ -26,3 +28,12 @@ def test_no_crash_around_any_write_pays_twice(api, victim):
 def test_a_promotion_by_batch_survives_a_storm(seed):
     run, _ = stormy(seed)
     assert run.status in ("accepted", "cancelled")
+
+
+def test_the_bill_exposes_a_farm_that_does_not_look_for_a_lost_batch(monkeypatch):
+    async def find_nothing(self, submission):
+        return Search()
+
+    monkeypatch.setattr(OpenAIBatches, "find", find_nothing)
+    with pytest.raises(AssertionError, match="caps are hard"):
+        crashing("openai", "vendor", 2, "after")
