@@ -18,6 +18,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from statistics import mean
 from typing import Any
@@ -36,14 +37,16 @@ def ideal_seconds(limit: float) -> float:
     return 2 * (2 * CASES_A_SPLIT * 60 / limit + 2 * REPLY_SECONDS)
 
 
-def slow_reply(ask: Any) -> Answer:
-    return Answer("done", "", "yes", REPLY_SECONDS if ask.episode >= 0 else PROBE_SECONDS, output_tokens=100)
+def slow_reply(ask: Any, probe: float = PROBE_SECONDS) -> Answer:
+    return Answer("done", "", "yes", REPLY_SECONDS if ask.episode >= 0 else probe, output_tokens=100)
 
 
-def promotion(limit: float, seed: int, *, known: bool) -> tuple[float, float]:
+def promotion(limit: float, seed: int, *, known: bool, probe: float = PROBE_SECONDS) -> tuple[float, float]:
     """Its time against the ideal, and the share of its calls that got a 429."""
     settings = make_settings({"requests_per_minute": limit} if known else None)
-    farm = VirtualFarm(settings, seed=seed, requests=limit, headers=False, rule=slow_reply)
+    farm = VirtualFarm(
+        settings, seed=seed, requests=limit, headers=False, rule=partial(slow_reply, probe=probe)
+    )
     farm.advance(1)
     seconds = sum(farm.finish(farm.submit(CASES_A_SPLIT, arms=2), seconds=10_000) for _ in range(2))
     return seconds / ideal_seconds(limit), farm.provider.throttled_share
@@ -86,6 +89,8 @@ def virtual(splits: int) -> dict[str, str]:
     for name, limit in (("known", KNOWN_LIMIT), ("known", 5000), ("unannounced", UNANNOUNCED_LIMIT)):
         ratios, refused = zip(*(promotion(limit, seed, known=name == "known") for seed in seeds), strict=True)
         figures[f"Promotion, {name} limit of {limit}"] = f"{mean(ratios):.2f}x, {mean(refused):.1%} 429s"
+    slow_probes = mean(promotion(KNOWN_LIMIT, seed, known=True, probe=REPLY_SECONDS)[0] for seed in seeds)
+    figures[f"  known limit of {KNOWN_LIMIT}, slow probes"] = f"{slow_probes:.2f}x"
     for name, known in (("known limit", 840), ("no rate limit", None)):
         figures[f"Neighbour's rate, {name}"] = f"{mean(neighbour(known, seed) for seed in seeds):.0%}"
     # Nothing below is timed, and ticks are most of the cost.

@@ -57,9 +57,10 @@ def test_the_default_attempts_spread_over_two_to_three_minutes_which_is_no_stall
     assert run.calls == farm.provider.billed <= 6
 
 
-def test_many_cases_that_always_fail_at_the_end_of_a_pack_go_missing():
+@pytest.mark.parametrize("answer", [REFUSED, throttled()], ids=lambda answer: answer.code)
+def test_many_cases_that_always_fail_at_the_end_of_a_pack_go_missing(answer):
     farm = VirtualFarm(make_settings(LIMITED, run={"max_attempts": 2, "outage_seconds": 30}))
-    farm.provider.rule = lambda ask: REFUSED if ask.episode >= 20 else None
+    farm.provider.rule = lambda ask: answer if ask.episode >= 20 else None
     run = farm.submit(40)
     farm.finish(run)
     assert set(run.missing()) == set(range(20, 40))

@@ -57,6 +57,7 @@ class RetryPolicy:
         self._tally = tally
         self._queue = queue
         self._recorder = recorder
+        self._has_untried = True
         self._histories: dict[OpenJob, _History] = {}
         self._undecided: dict[OpenJob, _History] = {}
         self._failed_cases: dict[Hashable, Charge] = {}
@@ -82,10 +83,10 @@ class RetryPolicy:
             charge, waited = history.undecided[-1][0], now - history.failed_at
             is_urgent = job.state == "parked" or charge.is_throttle
             if self._queue.lane(job) is lane and (is_urgent or waited >= _PROBE_AFTER_SECONDS):
-                is_out = lane.endpoint.in_flight and lane.endpoint.breaker.next_serial > charge.first_witness
-                if waited >= _WITNESS_SECONDS or not (
-                    is_out or (lane.head and not self.has_failed(lane.head))
-                ):
+                endpoint = lane.endpoint
+                is_out = endpoint.in_flight and endpoint.breaker.next_serial > charge.first_witness
+                is_coming = is_out or (lane.head and not self.has_failed(lane.head))
+                if waited >= _WITNESS_SECONDS or not is_coming:
                     return True
         return False
 
@@ -120,13 +121,11 @@ class RetryPolicy:
 
     def review(self, now: float, *, unbegun: int) -> None:
         """Act on the failures that have been decided since the last call."""
-        has_untried = unbegun > 0 or len(self._queue.jobs) > len(self._histories)
+        self._has_untried = unbegun > 0 or len(self._queue.jobs) > len(self._histories)
         for lane in self._queue.lanes.values():
             health = self.lanes[lane]
             health.note_outage(self._queue.waits_for_outage(lane), now)
-            # With nothing left to try, the jobs that remain may simply be the ones that always fail.
-            is_last = not has_untried and lane.role in self._tally.answered
-            if is_last or lane.endpoint.breaker.state == "open":
+            if self._only_failures_remain(lane) or lane.endpoint.breaker.state == "open":
                 health.reset()
         for job, history in list(self._undecided.items()):
             self._decide(job, history, now)
@@ -137,7 +136,8 @@ class RetryPolicy:
             self.lanes[self._queue.lane(job)].answered()
             if self._failed_cases:
                 self._failed_cases.pop(self._queue.case_of(job), None)
-            job.endpoint.count_result(after_failure=history is not None)
+            recovered = bool(history and history.latest and history.latest.fault != "endpoint")
+            job.endpoint.count_result(after_failure=recovered)
         allowed = max(self._context.settings.run.max_attempts, history.attempts_allowed if history else 0)
         if attempt.outcome == "unusable" and self._tally.failures.get(attempt.episode, 0) + 1 < allowed:
             self._recorder.failure(attempt)
@@ -170,7 +170,7 @@ class RetryPolicy:
         is_refusal = is_throttle or attempt.code in ("overloaded", "quota_exhausted")
         history.refusals += is_refusal
         if charge.fault != "endpoint" and attempt.role and not is_throttle:
-            self.lanes[lane].failed(job.episode, attempt.code, lane.in_flight, now)
+            self._count_in_lane(lane, attempt, now)
         free_refusals = 1 if retry_after > _PROBE_AFTER_SECONDS else FREE_REFUSALS
         if charge.fault == "endpoint" or (is_refusal and history.refusals <= free_refusals):
             seconds: float | None = backoff.seconds_after_free(history.failures)
@@ -183,6 +183,14 @@ class RetryPolicy:
         else:
             history.retry_at = now + max(retry_after, seconds * self._context.random.uniform(0.9, 1.1))
             self._queue.back_off(job, history.retry_at)
+
+    def _count_in_lane(self, lane: Lane, attempt: Attempt, now: float) -> None:
+        if not self._only_failures_remain(lane):
+            self.lanes[lane].failed(attempt.episode, attempt.code, lane.in_flight, now)
+
+    def _only_failures_remain(self, lane: Lane) -> bool:
+        """Once every other job has been answered, those that keep failing say nothing about the lane."""
+        return not self._has_untried and lane.role in self._tally.answered
 
     def _backoff_seconds(self, job: OpenJob, history: _History) -> float | None:
         """None if the job has no attempt left, should its undecided failures prove to be its own."""
@@ -197,7 +205,7 @@ class RetryPolicy:
         while history.undecided and (health.is_failing or history.undecided[0][0].fault != "unknown"):
             charge, attempt = history.undecided.popleft()
             if charge.is_throttle and charge.fault != "endpoint":
-                health.failed(job.episode, attempt.code, lane.in_flight, now)
+                self._count_in_lane(lane, attempt, now)
             if charge.fault == "endpoint" or health.is_failing:
                 was_excused = True
                 continue
