@@ -22,7 +22,7 @@ from evalfarm_scheduler.orders.recorder import Recorder
 from evalfarm_scheduler.orders.served_models import ServedModels
 from evalfarm_scheduler.orders.state import Tally
 from evalfarm_scheduler.pacing.circuit_breaker import Charge, CircuitBreaker
-from evalfarm_scheduler.pacing.endpoints import Endpoint, Endpoints
+from evalfarm_scheduler.pacing.endpoints import Endpoint
 from evalfarm_storage.memory import MemoryBackend
 from evalfarm_worker.jobs import loading
 from evalfarm_worker.outcomes import NoResult
@@ -217,11 +217,12 @@ def test_pausing_for_one_cases_fault_is_caught(wrap):
     assert broken_rule(provider_faults.sticky_case) == "pauses are true"
 
 
-def test_one_circuit_breaker_for_two_addresses_is_caught(wrap):
-    def of(real, endpoints, model):
-        return real(endpoints, model and model.model_copy(update={"base_url": ""}))
+def test_a_dead_address_that_holds_back_its_whole_pool_is_caught(wrap):
+    def failed(real, endpoint, call, attempt, now):
+        real(endpoint, call, attempt, now)
+        endpoint.pool.hold(4, now)
 
-    wrap(Endpoints, "of", of)
+    wrap(Endpoint, "_failed", failed)
     assert broken_rule(provider_faults.dead_address) == "no neighbour starves"
 
 

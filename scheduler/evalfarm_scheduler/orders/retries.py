@@ -69,8 +69,8 @@ class RetryPolicy:
     def standing(self, job: OpenJob) -> Standing:
         history = self._histories.get(job)
         in_case = self._failed_cases.get(self._queue.case_of(job)) if self._failed_cases else None
-        charges = filter(None, (history and history.latest, in_case))
-        if self._used(job) or any(charge.fault != "endpoint" for charge in charges):
+        charges = history.latest if history else None, in_case
+        if self._used(job) or any(charge and charge.fault != "endpoint" for charge in charges):
             return "suspect"
         return "retry" if history else "first"
 
