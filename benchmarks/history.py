@@ -12,7 +12,7 @@ from pathlib import Path
 
 from evalfarm.client.http import SLOW, Connection
 from evalfarm_gate.project.context import Project
-from evalfarm_gate.runs import index
+from evalfarm_gate.runs.catalog import index
 from evalfarm_simulator import Simulator
 from evalfarm_storage.folder import FolderBackend
 from tests.history.stores import Watched, add_copies, contents, copy_of

@@ -16,7 +16,7 @@ from pkgutil import resolve_name
 from typing import Any
 from unittest.mock import patch
 
-from evalfarm_gate.runs.submission import submit
+from evalfarm_gate.runs.submitting.submission import submit
 from evalfarm_storage.memory import MemoryBackend
 from tests.support.packs import BASE, BETTER, make_cases
 

@@ -16,10 +16,10 @@ from evalfarm_core.protocol.run_control import Manifest, ManifestPage
 from evalfarm_core.records import Digest
 from evalfarm_gate.project import pointer
 from evalfarm_gate.project.context import Project, time_of_id
-from evalfarm_gate.runs import index
-from evalfarm_gate.runs.repair import is_repairable
+from evalfarm_gate.runs.catalog import index
+from evalfarm_gate.runs.catalog.summary import RunSummary
+from evalfarm_gate.runs.promotion.repair import is_repairable
 from evalfarm_gate.runs.state import Run, Tombstone, Verdict, find_run, load_run
-from evalfarm_gate.runs.summary import RunSummary
 from evalfarm_gate.scoring.reports import DrawPage, SplitReport
 from evalfarm_gate.trend.figures import keep_figures
 from evalfarm_storage.prefetch import prefetched

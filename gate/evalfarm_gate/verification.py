@@ -17,7 +17,7 @@ from evalfarm_gate.improve import knowledge
 from evalfarm_gate.project import ledger, pointer, portions
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.project.packs import StoredSplit, find_pack, images_of, registrations
-from evalfarm_gate.runs import index
+from evalfarm_gate.runs.catalog import index
 from evalfarm_gate.runs.replay import replay
 from evalfarm_gate.runs.state import Run, Verdict, find_run, load_run, run_ids
 from evalfarm_gate.trend.figures import derive_figures, stored_figures

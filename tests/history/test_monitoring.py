@@ -10,7 +10,8 @@ import yaml
 from evalfarm_core.protocol.fleet_status import LATENCY_BOUNDS, FleetStatus, PoolStatus
 from evalfarm_core.protocol.run_control import PoolUse
 from evalfarm_gate.project import pointer
-from evalfarm_gate.runs import control, index
+from evalfarm_gate.runs import control
+from evalfarm_gate.runs.catalog import index
 from evalfarm_storage.open_runs import FLEET_REF
 from tests.history.test_webhooks import notifying
 from tests.operations.helpers import ROOT, Scrape

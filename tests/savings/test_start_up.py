@@ -18,7 +18,7 @@ def test_an_embedded_list_loads_no_web_stack_and_equals_the_apis(workspace, monk
     loaded = subprocess.run(
         [sys.executable, "-c", LOADED], capture_output=True, text=True, check=True
     ).stderr.split()
-    assert "evalfarm_gate.runs.listing" in loaded
+    assert "evalfarm_gate.runs.catalog.listing" in loaded
     assert {"fastapi", "uvicorn", "httpx", "celery", "numpy", "scipy", "boto3"}.isdisjoint(loaded)
 
     queries = [(), ("--limit", 1), ("--label", "a=1"), ("--status", "paused"), ("--kind", "sweeep")]

@@ -8,10 +8,12 @@ from evalfarm_core.model.results import Execution
 from evalfarm_gate.policy.schedule import Schedule
 from evalfarm_gate.policy.suspects import Screen
 from evalfarm_gate.project import ledger, pointer
-from evalfarm_gate.runs import control, holdout_queue, steps, submission
+from evalfarm_gate.runs import control, steps
 from evalfarm_gate.runs.course import next_move
 from evalfarm_gate.runs.kinds.paired import Look
+from evalfarm_gate.runs.promotion import holdout_queue
 from evalfarm_gate.runs.state import Verdict
+from evalfarm_gate.runs.submitting import submission
 from evalfarm_gate.scoring import marking
 from evalfarm_gate.scoring.gaps import GapCount
 from evalfarm_scheduler.context import Context

@@ -12,8 +12,8 @@ from collections.abc import Collection, Mapping
 from evalfarm.embedded.opening import attended, open_farm
 from evalfarm_core.api.runs import DamagedRun, RunDocument
 from evalfarm_core.settings.file import SettingsFile
-from evalfarm_gate.runs.filters import parse_filter
-from evalfarm_gate.runs.listing import run_page
+from evalfarm_gate.runs.catalog.filters import parse_filter
+from evalfarm_gate.runs.catalog.listing import run_page
 
 
 def list_runs(

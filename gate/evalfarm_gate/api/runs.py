@@ -8,12 +8,13 @@ from evalfarm_core.errors import Forbidden
 from evalfarm_gate.api.paging import Paging
 from evalfarm_gate.auth.access import PROJECT_PREFIX, Access, Admin, Reader, Runner
 from evalfarm_gate.project.packs import StoredPack, find_pack, registrations
-from evalfarm_gate.runs import closing, control, listing, sealing
-from evalfarm_gate.runs.filter_query import RunFilters
+from evalfarm_gate.runs import closing, control, sealing
+from evalfarm_gate.runs.catalog import listing
+from evalfarm_gate.runs.catalog.filter_query import RunFilters
 from evalfarm_gate.runs.kinds import kind_of
 from evalfarm_gate.runs.slices import sliced_document
 from evalfarm_gate.runs.state import load_run
-from evalfarm_gate.runs.submission import submit
+from evalfarm_gate.runs.submitting.submission import submit
 from evalfarm_gate.runs.view import run_document
 
 router = APIRouter(prefix=PROJECT_PREFIX + "/runs", tags=["runs"])

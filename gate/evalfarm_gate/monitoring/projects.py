@@ -11,7 +11,7 @@ from cachetools import TTLCache
 from evalfarm_core.errors import Damaged
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.project.holdouts import holdout_status
-from evalfarm_gate.runs import index
+from evalfarm_gate.runs.catalog import index
 
 _HOLDOUTS_SECONDS = 300
 

@@ -14,9 +14,10 @@ from evalfarm_gate.pages.rendering import redirect
 from evalfarm_gate.pages.side_by_side import side_by_side
 from evalfarm_gate.pages.verdicts import verdict_of
 from evalfarm_gate.project import pointer
-from evalfarm_gate.runs import listing, sealing
-from evalfarm_gate.runs.filter_query import RunFilters
-from evalfarm_gate.runs.filters import KINDS, STATUSES
+from evalfarm_gate.runs import sealing
+from evalfarm_gate.runs.catalog import listing
+from evalfarm_gate.runs.catalog.filter_query import RunFilters
+from evalfarm_gate.runs.catalog.filters import KINDS, STATUSES
 from evalfarm_gate.runs.state import load_run
 from evalfarm_gate.runs.view import run_document
 

@@ -8,7 +8,7 @@ from markupsafe import Markup
 from evalfarm_gate.pages.frame import Framed
 from evalfarm_gate.project import pointer
 from evalfarm_gate.project.packs import find_pack, registrations
-from evalfarm_gate.runs import index
+from evalfarm_gate.runs.catalog import index
 from evalfarm_gate.runs.state import load_run
 from evalfarm_gate.trend.plot import trend_svg
 from evalfarm_gate.trend.report import trend

@@ -33,10 +33,10 @@ from evalfarm_gate.project.context import Project
 from evalfarm_gate.project.packs import StoredPack, split_of
 from evalfarm_gate.project.portions import shuffled
 from evalfarm_gate.project.revision_models import section_title
-from evalfarm_gate.runs import admission
-from evalfarm_gate.runs.draft import Draft
 from evalfarm_gate.runs.partial import selection
 from evalfarm_gate.runs.state import LATER_LOOK, SPLIT_OF_STAGE, StageName
+from evalfarm_gate.runs.submitting import admission
+from evalfarm_gate.runs.submitting.draft import Draft
 from evalfarm_gate.scoring.looks import FamilySizes
 
 Forecasts = dict[Policy, Forecast]

@@ -16,10 +16,10 @@ from evalfarm_core.records import digest_of
 from evalfarm_gate.planning.rates import Rates
 from evalfarm_gate.planning.workload import Calls, Stage, together
 from evalfarm_gate.project.packs import split_of
-from evalfarm_gate.runs.batching import batched, require_batch_apis
-from evalfarm_gate.runs.draft import Draft
+from evalfarm_gate.runs.savings.batching import batched, require_batch_apis
 from evalfarm_gate.runs.savings.lookup import Lookup, Match
 from evalfarm_gate.runs.savings.reuse import donors, require_reusable
+from evalfarm_gate.runs.submitting.draft import Draft
 
 _UNSTORED = digest_of(b"")
 

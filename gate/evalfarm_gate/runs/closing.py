@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from evalfarm_core.errors import Damaged
 from evalfarm_gate.project import outbox
-from evalfarm_gate.runs import index
+from evalfarm_gate.runs.catalog import index
 from evalfarm_gate.runs.state import Run
 from evalfarm_gate.runs.view import run_document
 from evalfarm_storage.open_runs import OpenRun, OpenRunEntry

@@ -5,9 +5,9 @@ from __future__ import annotations
 from evalfarm_core.protocol.run_control import Caps, PauseReason
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.runs import steps
-from evalfarm_gate.runs.admission import require_enforceable
-from evalfarm_gate.runs.repair import is_repairable, reopened
+from evalfarm_gate.runs.promotion.repair import is_repairable, reopened
 from evalfarm_gate.runs.state import Run, load_run
+from evalfarm_gate.runs.submitting.admission import require_enforceable
 from evalfarm_storage.open_runs import OpenRun, add_open_run
 
 

@@ -11,7 +11,7 @@ from evalfarm_core.model.revisions import Revision
 from evalfarm_core.protocol.run_control import Manifest, ManifestPage
 from evalfarm_core.records import Digest, Stored, canonical_bytes, digest_of
 from evalfarm_gate.runs.course import moves
-from evalfarm_gate.runs.repair import keeps_earlier_results
+from evalfarm_gate.runs.promotion.repair import keeps_earlier_results
 from evalfarm_gate.runs.savings.reuse import source_problems
 from evalfarm_gate.runs.state import Run, Stage, Verdict, required
 from evalfarm_gate.runs.work import Work, results_of

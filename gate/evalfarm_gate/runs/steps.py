@@ -12,9 +12,9 @@ from evalfarm_core.model.roles import ROLES, Role
 from evalfarm_core.protocol.run_control import Assignment, PauseReason, Progress, Spend, total
 from evalfarm_core.records import Digest
 from evalfarm_gate.project import ledger, pointer
-from evalfarm_gate.runs import holdout_queue, no_worse, repair
 from evalfarm_gate.runs.course import next_move, work_under_way
 from evalfarm_gate.runs.kinds import kind_of
+from evalfarm_gate.runs.promotion import holdout_queue, no_worse, repair
 from evalfarm_gate.runs.savings import reuse
 from evalfarm_gate.runs.state import Run, Stage, Status, Verdict, progress_of, required
 from evalfarm_gate.runs.work import Work

@@ -14,9 +14,10 @@ from evalfarm_core.api.runs import (
 from evalfarm_core.model.cases import SPLITS, Split
 from evalfarm_core.model.roles import ExecutionKind, execution_of
 from evalfarm_core.protocol.run_control import Progress, total
-from evalfarm_gate.runs import no_worse, partial, ratios, repair, sealing
+from evalfarm_gate.runs import partial, sealing
 from evalfarm_gate.runs.kinds import kind_of
 from evalfarm_gate.runs.missing import missing_fields
+from evalfarm_gate.runs.promotion import no_worse, ratios, repair
 from evalfarm_gate.runs.retention import pruning_notes
 from evalfarm_gate.runs.savings.report import reused_by, savings_notes, savings_of
 from evalfarm_gate.runs.state import Run, Verdict, progress_of

@@ -12,9 +12,9 @@ from evalfarm_core.records import short
 from evalfarm_gate.project import pointer
 from evalfarm_gate.project.context import Project, time_of_id
 from evalfarm_gate.project.packs import StoredPack
-from evalfarm_gate.runs import index
+from evalfarm_gate.runs.catalog import index
+from evalfarm_gate.runs.catalog.summary import BenchSummary, RunSummary
 from evalfarm_gate.runs.state import load_run
-from evalfarm_gate.runs.summary import BenchSummary, RunSummary
 from evalfarm_gate.trend.figures import Figures, figures_of
 from evalfarm_storage.prefetch import prefetched
 

@@ -12,9 +12,9 @@ from evalfarm_core.records import Digest
 from evalfarm_gate.project import freshness, ledger, pointer
 from evalfarm_gate.project.packs import StoredSplit
 from evalfarm_gate.project.portions import candidates_seen, supply_of
-from evalfarm_gate.runs import holdout_queue, no_worse, ratios
 from evalfarm_gate.runs.candidates import identity_of
 from evalfarm_gate.runs.kinds.base import Course, Outcome
+from evalfarm_gate.runs.promotion import holdout_queue, no_worse, ratios
 from evalfarm_gate.runs.state import LATER_LOOK, Decided, Run, StageName, required
 from evalfarm_gate.runs.work import Work, ledger_entry, new_arm, new_order, results_of, stored_split
 from evalfarm_gate.scoring.looks import next_parts

@@ -9,10 +9,10 @@ from functools import partial
 from evalfarm_core.api.runs import DamagedRun, RunDocument, RunPage
 from evalfarm_core.errors import Damaged, EvalfarmError, NotFound
 from evalfarm_gate.project.context import Project
-from evalfarm_gate.runs import index
-from evalfarm_gate.runs.filters import RunFilter
+from evalfarm_gate.runs.catalog import index
+from evalfarm_gate.runs.catalog.filters import RunFilter
+from evalfarm_gate.runs.catalog.summary import RunSummary
 from evalfarm_gate.runs.state import load_run
-from evalfarm_gate.runs.summary import RunSummary
 from evalfarm_gate.runs.view import run_document
 from evalfarm_storage.prefetch import prefetched
 

@@ -12,13 +12,14 @@ from evalfarm_gate.project import ledger
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.project.names import note_project
 from evalfarm_gate.project.packs import StoredPack
-from evalfarm_gate.runs import admission, no_worse
-from evalfarm_gate.runs.batching import one_of_each_provider
 from evalfarm_gate.runs.control import post
-from evalfarm_gate.runs.draft import Draft
 from evalfarm_gate.runs.kinds import kind_of
-from evalfarm_gate.runs.spec import freeze
+from evalfarm_gate.runs.promotion import no_worse
+from evalfarm_gate.runs.savings.batching import one_of_each_provider
 from evalfarm_gate.runs.state import Run, Spec, State, find_run, load_run
+from evalfarm_gate.runs.submitting import admission
+from evalfarm_gate.runs.submitting.draft import Draft
+from evalfarm_gate.runs.submitting.spec import freeze
 from evalfarm_storage.open_runs import run_ref
 
 

@@ -8,7 +8,7 @@ from evalfarm_core.api.labels import parse_labels
 from evalfarm_core.api.runs import Kind, Status
 from evalfarm_core.errors import BadInput, did_you_mean
 from evalfarm_core.io.escape import one_line
-from evalfarm_gate.runs.summary import RunSummary
+from evalfarm_gate.runs.catalog.summary import RunSummary
 
 STATUSES: tuple[str, ...] = (*get_args(Status), "damaged")
 KINDS: tuple[str, ...] = get_args(Kind)

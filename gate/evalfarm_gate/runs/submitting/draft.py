@@ -16,12 +16,12 @@ from evalfarm_gate.project import pointer
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.project.packs import StoredPack, split_of
 from evalfarm_gate.project.revision_models import actor_for
-from evalfarm_gate.runs import no_worse
 from evalfarm_gate.runs.candidates import identity_of, require_a_change
 from evalfarm_gate.runs.kinds import kind_of
 from evalfarm_gate.runs.partial import require_whole
+from evalfarm_gate.runs.promotion import no_worse
 from evalfarm_gate.runs.state import Run, load_run
-from evalfarm_gate.runs.variables import unfilled_warnings
+from evalfarm_gate.runs.submitting.variables import unfilled_warnings
 
 _TAKEN_BY_ALL = {"kind", "pack", "key", "force", "max_calls", "max_cost", "run_labels", "reuse", "batch"}
 

@@ -12,7 +12,7 @@ from evalfarm_core.model.jobs import Place
 from evalfarm_core.protocol.run_control import Manifest, ManifestPage
 from evalfarm_core.records import Digest, short
 from evalfarm_gate.project import ledger, pointer
-from evalfarm_gate.runs import no_worse
+from evalfarm_gate.runs.promotion import no_worse
 from evalfarm_gate.runs.state import Run, Stage, Verdict
 from evalfarm_storage.store import Store
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from evalfarm_gate.policy import RULES_VERSION
-from evalfarm_gate.runs.draft import Draft
 from evalfarm_gate.runs.partial import narrowed
 from evalfarm_gate.runs.savings.keys import KEY_VERSION
 from evalfarm_gate.runs.state import Spec
+from evalfarm_gate.runs.submitting.draft import Draft
 
 
 def freeze(draft: Draft, by: str, ledger_checked: int) -> Spec:

@@ -19,7 +19,7 @@ from cachetools import LRUCache, cached
 from evalfarm_core.errors import Damaged, EvalfarmError
 from evalfarm_core.records import Digest, Stored
 from evalfarm_gate.project.context import Project
-from evalfarm_gate.runs.summary import RunSummary, read_summary
+from evalfarm_gate.runs.catalog.summary import RunSummary, read_summary
 from evalfarm_storage.open_runs import open_runs
 from evalfarm_storage.prefetch import prefetched
 from evalfarm_storage.store import Held, Store

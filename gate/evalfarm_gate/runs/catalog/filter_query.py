@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Depends, Query
 
-from evalfarm_gate.runs.filters import RunFilter, parse_filter
+from evalfarm_gate.runs.catalog.filters import RunFilter, parse_filter
 
 _Values = Annotated[list[str], Query(default_factory=list)]
 

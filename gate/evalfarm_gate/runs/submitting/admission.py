@@ -13,11 +13,11 @@ from evalfarm_core.settings.schema import Settings
 from evalfarm_gate.project import ledger, pointer
 from evalfarm_gate.project.portions import supply_of
 from evalfarm_gate.project.revision_models import section_title
-from evalfarm_gate.runs import no_worse, ratios
-from evalfarm_gate.runs.batching import require_batch_apis
-from evalfarm_gate.runs.draft import Draft
+from evalfarm_gate.runs.promotion import no_worse, ratios
+from evalfarm_gate.runs.savings.batching import require_batch_apis
 from evalfarm_gate.runs.savings.reuse import require_reusable
-from evalfarm_gate.runs.variables import require_filled
+from evalfarm_gate.runs.submitting.draft import Draft
+from evalfarm_gate.runs.submitting.variables import require_filled
 
 Check = Callable[[], object]
 """It raises `BadInput` or `Refused`, and writes nothing."""

@@ -1,0 +1,1 @@
+"""What a promotion must respect besides its policy: the queue for holdouts, repairs, and optional rules."""
