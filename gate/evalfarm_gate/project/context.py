@@ -27,6 +27,8 @@ class Farm:
     backend: Backend
     settings: Callable[[], Settings]
     clock: Callable[[], float] = time.time
+    drives_every_run: bool = True
+    """False in a command that drives only its own run."""
 
     @property
     def store(self) -> Store:

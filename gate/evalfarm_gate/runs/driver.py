@@ -7,6 +7,7 @@ import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from evalfarm_core.errors import BadInput, Damaged, EvalfarmError, Unreachable
@@ -36,7 +37,8 @@ class _Failure(NamedTuple):
 class Driver:
     def __init__(self, farm: Farm, *, only: tuple[str, str] | None = None, patient: bool = False) -> None:
         """`only` is a (project, run). A `patient` driver waits for ever, having its own scheduler."""
-        self._farm, self._only, self._patient = farm, only, patient
+        self._farm = replace(farm, drives_every_run=only is None)
+        self._only, self._patient = only, patient
         self._last_progress: dict[OpenRun, tuple[object, float]] = {}
         self._failures: dict[OpenRun | None, _Failure] = {}
         """By run, or under None for the listing of open runs."""

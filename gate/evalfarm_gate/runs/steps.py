@@ -16,7 +16,7 @@ from evalfarm_gate.runs.course import next_move, work_under_way
 from evalfarm_gate.runs.kinds import kind_of
 from evalfarm_gate.runs.promotion import holdout_queue, no_worse, repair
 from evalfarm_gate.runs.savings import reuse
-from evalfarm_gate.runs.state import Run, Stage, Status, Verdict, progress_of, required
+from evalfarm_gate.runs.state import Run, Stage, Status, Verdict, find_run, progress_of, required
 from evalfarm_gate.runs.work import Work
 from evalfarm_gate.scoring.results import OrderResults
 
@@ -29,9 +29,7 @@ def step(run: Run) -> bool:
     if state.verdict:
         _settle(run, run.project.store.get(state.verdict, Verdict))
     elif state.queued_behind:
-        if holdout_queue.must_keep_waiting(run, state.queued_behind):
-            return False
-        run.change(**turn_to_work(run, state.stages))
+        return _wait(run, find_run(run.project, state.queued_behind))
     elif state.stages and state.stages[-1].report is None:
         return _collect(run)
     else:
@@ -86,6 +84,16 @@ def end(run: Run, status: Status, error: PauseReason | None = None, *, activated
     return ended
 
 
+def _wait(run: Run, ahead: Run | None) -> bool:
+    if ahead and (why := holdout_queue.reason_to_pause(ahead)):
+        pause(run, why)
+    elif ahead and holdout_queue.must_keep_waiting(ahead):
+        return False
+    else:
+        run.change(**turn_to_work(run, run.state.stages))
+    return True
+
+
 def _collect(run: Run) -> bool:
     progress = progress_of(run)
     if progress is None or progress.epoch != run.state.epoch:
@@ -120,6 +128,9 @@ def _move_on(run: Run) -> None:
     try:
         if isinstance(move := next_move(run), Verdict):
             repair.require_still_allowed(run)
+            if move.validation_only and move.status == "accepted":
+                # Moving the pointer now would waste a holdout that is under way.
+                holdout_queue.require_its_turn(run, ledger.entries(run.project.store))
             run.change(verdict=run.project.store.put(move))
         else:
             _begin(run, move)

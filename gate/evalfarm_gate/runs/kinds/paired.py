@@ -104,7 +104,10 @@ def _consume(run: Run, entry: ledger.Entry, candidate: Arm) -> dict[str, Any]:
         others = (each for each in used if each[0].run != run.id)
         supply = supply_of(store, entry.split, spec.holdout_families, others)
         supply.require_one(identity)
-        _require_its_turn(run, known)
+        # In this order: the run ahead moves the pointer before it ends, so one of the two sees its win.
+        holdout_queue.require_its_turn(run, known)
+        if (now := pointer.active(store).number) != spec.generation:
+            raise pointer.stale(spec.generation or 0, now)
         if not spec.holdout_families:
             return entry
         drawn = {"split": supply.draw(spec.id), "portion_of": entry.split, "identity": identity}
@@ -112,12 +115,3 @@ def _consume(run: Run, entry: ledger.Entry, candidate: Arm) -> dict[str, Any]:
 
     earlier = ledger.record(store, entry, check)
     return {"candidates_seen": candidates_seen(store, entry.split, earlier)} if spec.holdout_families else {}
-
-
-def _require_its_turn(run: Run, known: list[ledger.Entry]) -> None:
-    # In this order: the run ahead moves the pointer before it ends, so one of the two checks sees its win.
-    if ahead := holdout_queue.run_ahead(run, known):
-        raise holdout_queue.NotItsTurn(ahead)
-    now = pointer.active(run.project.store).number
-    if now != run.spec.generation:
-        raise pointer.stale(run.spec.generation or 0, now)

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from evalfarm_core.protocol.run_control import PauseReason
 from evalfarm_gate.project import ledger
 from evalfarm_gate.runs.state import Run, find_run, progress_of
 
 # Only one holdout starts at a time, so one that is still under way is among the latest.
 _LATEST_HOLDOUTS = 8
-# A run that shows no progress for this long has lost its process, as when an embedded farm is killed.
+# Where each run has a process of its own, one that shows no progress for this long has lost it.
 _SILENT_SECONDS = 45
 # Nothing reports progress while the gate scores a stage, which takes minutes on the largest packs.
 _SCORING_SECONDS = 300
@@ -28,28 +29,47 @@ class NotItsTurn(Exception):
 def run_ahead(run: Run, known: Sequence[ledger.Entry]) -> str | None:
     """The id of another run that is working on its holdout now."""
     holdouts = [entry for entry in known if entry.use == "holdout" and entry.run != run.id]
-    for entry in reversed(holdouts[-_LATEST_HOLDOUTS:]):
-        other = find_run(run.project, entry.run)
-        if other and _is_at_work(other, since=entry.at.timestamp()):
-            return other.id
-    return None
+    others = (find_run(run.project, entry.run) for entry in reversed(holdouts[-_LATEST_HOLDOUTS:]))
+    return next((other.id for other in others if other and _is_at_work(other)), None)
 
 
-def must_keep_waiting(run: Run, ahead: str) -> bool:
-    """A fault that pauses the run ahead would pause this one too, so it is given `stall_seconds` to pass."""
-    other, farm = find_run(run.project, ahead), run.project.farm
-    if other is None:
-        return False
-    state = other.state
-    if state.status == "paused" and state.error and state.error.code not in _PAUSED_ON_PURPOSE:
-        return farm.clock() - state.changed < farm.settings().run.stall_seconds
-    return _is_at_work(other, since=run.state.changed)
+def require_its_turn(run: Run, known: Sequence[ledger.Entry]) -> None:
+    if ahead := run_ahead(run, known):
+        raise NotItsTurn(ahead)
 
 
-def _is_at_work(run: Run, since: float) -> bool:
+def must_keep_waiting(ahead: Run) -> bool:
+    return _fault_of(ahead) is not None or _is_at_work(ahead)
+
+
+def reason_to_pause(ahead: Run) -> PauseReason | None:
+    """A fault that has stopped the run ahead would stop the next one too, after it had spent its holdout."""
+    fault, farm = _fault_of(ahead), ahead.project.farm
+    if fault is None or farm.clock() - ahead.state.changed < farm.settings().run.stall_seconds:
+        return None
+    return PauseReason(
+        code=fault.code,
+        message=f"It was waiting for the holdout of run {ahead.id}, which is still paused ({fault.code}). "
+        "Resume that run and then this one, or resume this one alone to let it go first.",
+    )
+
+
+def _fault_of(run: Run) -> PauseReason | None:
+    error = run.state.error
+    return error if run.state.status == "paused" and error and error.code not in _PAUSED_ON_PURPOSE else None
+
+
+def _is_at_work(run: Run) -> bool:
     if run.state.status != "running" or (run.state.queued_behind and run.stages_of("holdout")):
         return False
-    progress = progress_of(run)
-    last_update = max(since, run.state.changed, progress.updated if progress else 0)
+    # A gate that drives every run will finish this one or pause it, however long it has been silent.
+    return run.project.farm.drives_every_run or not _has_lost_its_process(run)
+
+
+def _has_lost_its_process(run: Run) -> bool:
+    progress, now = progress_of(run), run.project.farm.clock()
     patience = _SCORING_SECONDS if progress and progress.manifest else _SILENT_SECONDS
-    return run.project.farm.clock() - last_update < patience
+    if now - max(run.state.changed, progress.updated if progress else 0) < patience:
+        return False
+    entry = ledger.latest_entry(run.project.store, run.id)  # It is written before the run's state.
+    return entry is None or now - entry.at.timestamp() >= patience
