@@ -21,6 +21,9 @@ class Segments:
     def get(self, digest: Digest) -> Segment:
         return self._store.get(digest, Segment, self._under)
 
+    def get_bytes(self, digest: Digest) -> bytes:
+        return self._store.get_bytes(digest, self._under)
+
     def entry(self, place: Place) -> Entry:
         return self.get(place.segment).entries[place.entry]
 

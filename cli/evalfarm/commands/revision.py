@@ -92,7 +92,7 @@ def list_generations() -> Output:
             [
                 str(each["generation"]),
                 short(each["digest"]),
-                ": ".join(map(str, filter(None, (each["cause"], _promotion_of(each))))),
+                ": ".join(map(str, filter(None, (each["cause"], _promotion_of(each), each.get("reason"))))),
                 moment(each["at"]),
                 each["by"],
                 each["run"] or "",
@@ -151,14 +151,16 @@ def lint(target: str, cases: str | None) -> Output:
 
 @revision.command()
 @click.argument("name", metavar="[REVISION]", required=False)
+@click.option("--reason", metavar="TEXT", help="Why, for the pointer's history.")
 @farm_options
-def rollback(name: str | None) -> Output:
+def rollback(name: str | None, reason: str | None) -> Output:
     """Make an earlier active revision active again, as a new generation.
 
     By default, the one that the active revision replaced. Running sessions keep their own.
     """
     with reach(writing=True) as farm:
         body = {"to": name, "from_generation": fetch_revision(farm.gate, "active")["generation"]}
+        body |= {"reason": reason} if reason else {}
         return _now_active(farm.gate.send("POST", "pointer/rollback", body, repeatable=False))
 
 

@@ -64,6 +64,8 @@ class GenerationDocument(Document):
     run: str | None
     promotion: Promotion | None = None
     """Null unless its cause is a promotion."""
+    reason: str | None = None
+    """Why it was rolled back, if whoever did so said."""
 
 
 class RevisionDocument(Document):

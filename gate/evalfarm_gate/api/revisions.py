@@ -28,6 +28,8 @@ class Rollback(Record):
     """A generation's number or a digest. By default, the revision that the active one replaced."""
     from_generation: StrictInt | None = None
     """Refuse with `stale_incumbent` unless the pointer is at this generation, which makes a retry safe."""
+    reason: Annotated[str, StringConstraints(strip_whitespace=True, max_length=1000)] | None = None
+    """Kept in the pointer's history."""
 
 
 @router.post("/pointer", status_code=201)
@@ -39,7 +41,9 @@ def initialise_pointer(access: Admin, first: FirstRevision) -> RevisionDocument:
 
 @router.post("/pointer/rollback")
 def roll_back(access: Admin, rollback: Rollback) -> RevisionDocument:
-    generation = pointer.roll_back(access.project, rollback.to, access.caller.name, rollback.from_generation)
+    generation = pointer.roll_back(
+        access.project, rollback.to, access.caller.name, rollback.from_generation, rollback.reason or None
+    )
     return revision_document(access.project.store, generation.revision)
 
 

@@ -47,6 +47,8 @@ class Generation(Stored):
     verdict: Digest | None = None
     basis: Basis = Basis()
     previous: Digest | None = None
+    reason: str | None = None
+    """Why it was rolled back, if whoever did so said."""
 
 
 def current(store: Store) -> Generation | None:
@@ -102,7 +104,9 @@ def promote(
     return successor is not None and successor.run == run
 
 
-def roll_back(project: Project, target: str | None, by: str, expected: int | None = None) -> Generation:
+def roll_back(
+    project: Project, target: str | None, by: str, expected: int | None = None, reason: str | None = None
+) -> Generation:
     """A new generation for an earlier active revision; by default the one that the active one replaced."""
     store = project.store
     held = _held(store)
@@ -121,7 +125,7 @@ def roll_back(project: Project, target: str | None, by: str, expected: int | Non
     earlier = next((each for each in history(store) if each.revision == revision), None)
     if earlier is None:
         raise BadInput(f"Revision {short(revision)} was never active, so it must pass `evalfarm promote`.")
-    moved = _move(project, held, revision, "rollback", by, earlier.basis)
+    moved = _move(project, held, revision, "rollback", by, earlier.basis, reason=reason)
     if moved is None:
         raise stale(held.value.number, active(store).number)
     return moved
@@ -174,6 +178,7 @@ def _move(
     basis: Basis,
     run: str | None = None,
     verdict: Digest | None = None,
+    reason: str | None = None,
 ) -> Generation | None:
     generation = Generation(
         number=held.value.number + 1,
@@ -184,6 +189,7 @@ def _move(
         run=run,
         verdict=verdict,
         basis=basis,
+        reason=reason,
         previous=project.store.put(held.value),
     )
     outbox.expect_generation(project, generation.number)

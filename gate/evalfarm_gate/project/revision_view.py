@@ -44,6 +44,7 @@ def generation_document(generation: pointer.Generation) -> GenerationDocument:
         at=generation.at,
         run=generation.run,
         promotion=generation.basis if generation.cause == "promotion" else None,
+        reason=generation.reason,
     )
 
 

@@ -102,6 +102,10 @@ class OrderResults:
         chain = self._chains[episode]
         return chain.last if chain.ended else None
 
+    def reached(self, episode: int) -> Place | None:
+        """The episode's last result, even if it stopped part-way."""
+        return self._chains[episode].last
+
     def result(self, episode: int) -> Body | None:
         place = self.place(episode)
         return self.segments.entry(place).body if place else None
