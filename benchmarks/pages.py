@@ -1,12 +1,11 @@
-"""How the gate's pages and exports slow down as a comparison grows.
+"""Times the filtered pages of a large comparison against the verdict page of release 0.1.
 
-    python -m benchmarks.pages [CASES ...]
+    python -m benchmarks.pages PYTHON_OF_0.1 [--cases 100000] [--folder DIR] [--exports]
 
-Each size is one embedded `compare` on the simulator with one case a family, which is the most that a page
-can have to show. The default, 1,000 and then 100,000 cases, takes about 20 minutes.
+The run has one case a family, which is the most that a page can have to show, and `stored_run` writes its
+results. Release 0.1 cannot read that store, so it serves a run of its own, of 1,000 cases. Its verdict page
+is no slower there than at 100,000. Requests to the two gates alternate, so both meet the same load.
 """
-
-from __future__ import annotations
 
 import argparse
 import json
@@ -14,75 +13,116 @@ import signal
 import statistics
 import subprocess
 import time
-from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
 
 import httpx
 
+from benchmarks import stored_run
 from benchmarks.rig import EVALFARM, Rig
-from tests.support.packs import BETTER, iter_cases, write_pack
+from evalfarm.embedded.opening import open_farm
+from evalfarm_core.settings.file import SettingsFile
+from evalfarm_simulator import MODELS
+from tests.support.packs import BASE, BETTER, iter_cases, write_pack
 
-_LAST = 10**6
-"""A page past the end shows the last one."""
-
-
-def measure(cases: int) -> Iterator[tuple[str, str]]:
-    with Rig() as rig:
-        write_pack(rig.folder / "pack.jsonl", iter_cases(["validation"], cases))
-        (rig.folder / "better.md").write_text(BETTER)
-        rig.embedded_farm()
-        words = ("compare", "--cases", "pack.jsonl", "--candidate", "better.md")
-        ended = rig.finish(rig.start(*EVALFARM, *words))
-        yield "The comparison itself", f"{ended.seconds:.0f} s, {ended.peak_mib:.0f} MiB"
-        listing = rig.start(*EVALFARM, "runs", "list", "--json", stdout=subprocess.PIPE)
-        run = json.loads(listing.communicate()[0])[0]["id"]
-        view = rig.start(*EVALFARM, "view", "--no-browser", "--json", stdout=subprocess.PIPE)
-        addresses = _first_document(view)
-        with httpx.Client(trust_env=False, follow_redirects=True, timeout=None) as browser:
-            browser.get(addresses["url"]).raise_for_status()
-            family = next(iter_cases(["validation"], 1))["family"]
-            yield from _visit(browser, f"{addresses['gate']}/projects/default/runs/{run}", family)
-        view.send_signal(signal.SIGTERM)
-        yield "The gate's peak memory", f"{rig.finish(view).peak_mib:.0f} MiB"
+_REPEATS = 15
+_COMPARE = ("compare", "--cases", "pack.jsonl", "--candidate", "better.md")
 
 
-def _visit(browser: httpx.Client, run: str, family: str) -> Iterator[tuple[str, str]]:
-    pages = {
-        "The verdict, with its plot": "",
-        "The last page of families": f"/validation/families?page={_LAST}",
-        "The last page of flipped replies": f"/validation/episodes?flipped=1&page={_LAST}",
-        "One family's replies": f"/validation/episodes?family={family}",
-    }
-    for name, path in pages.items():
-        first, *again = (_fetch(browser, run + path)[0] for _ in range(6))
-        yield name, f"{first * 1000:.0f} ms, then {statistics.median(again) * 1000:.0f} ms"
-    for form in ("jsonl", "csv", "html"):
-        seconds, size = _fetch(browser, f"{run}/export?format={form}")
-        yield f"Export as {form}", f"{seconds:.1f} s, {size / 1e6:.0f} MB"
+class Served(NamedTuple):
+    process: subprocess.Popen[bytes]
+    browser: httpx.Client
+    run: str
+
+    def fetch(self, path: str = "") -> tuple[float, int]:
+        started = time.monotonic()
+        with self.browser.stream("GET", self.run + path) as response:
+            size = sum(map(len, response.raise_for_status().iter_bytes()))
+        return time.monotonic() - started, size
 
 
-def _fetch(browser: httpx.Client, url: str) -> tuple[float, int]:
-    started = time.monotonic()
-    with browser.stream("GET", url) as response:
-        size = sum(map(len, response.raise_for_status().iter_bytes()))
-    return time.monotonic() - started, size
+def _prepare(rig: Rig, evalfarm: tuple[str, ...], cases: int) -> None:
+    roles = (f'[{role}]\nprovider = "sim"\nmodel = "{MODELS[role]}"\n' for role in ("actor", "judge"))
+    (rig.folder / "evalfarm.toml").write_text(f'[providers.sim]\nbase_url = "{rig.url}"\n' + "".join(roles))
+    (rig.folder / "base.md").write_text(BASE)
+    (rig.folder / "better.md").write_text(BETTER)
+    numbered = enumerate(iter_cases(["validation"], cases))
+    write_pack(rig.folder / "pack.jsonl", (case | {"domain": f"d{n % 20}"} for n, case in numbered))
+    rig.finish(rig.start(*evalfarm, "revision", "init", "base.md"))
 
 
-def _first_document(process: subprocess.Popen[bytes]) -> dict[str, str]:
+def _run_id(rig: Rig, evalfarm: tuple[str, ...]) -> str:
+    listing = rig.start(*evalfarm, "runs", "list", "--json", stdout=subprocess.PIPE)
+    return str(json.loads(listing.communicate()[0])[0]["id"])
+
+
+def build(rig: Rig, cases: int) -> None:
+    _prepare(rig, EVALFARM, cases)
+    rig.finish(rig.start(*EVALFARM, *_COMPARE, "--detach"))
+    farm = open_farm(SettingsFile(rig.folder / "evalfarm.toml"))
+    stored_run.finish(farm.project("default"), _run_id(rig, EVALFARM))
+
+
+def _serve(rig: Rig, evalfarm: tuple[str, ...]) -> Served:
+    view = rig.start(*evalfarm, "view", "--no-browser", "--json", stdout=subprocess.PIPE)
     text = b""
-    for line in process.stdout or ():
+    for line in view.stdout or ():
         text += line
         if line.rstrip().endswith(b"}"):
             break
-    return dict(json.loads(text))
+    addresses = json.loads(text)
+    browser = rig.enter_context(httpx.Client(trust_env=False, follow_redirects=True, timeout=None))
+    browser.get(addresses["url"]).raise_for_status()
+    return Served(view, browser, f"{addresses['gate']}/projects/default/runs/{_run_id(rig, evalfarm)}")
+
+
+def _compare(now: Served, released: Served) -> None:
+    family = next(iter_cases(["validation"], 1))["family"]
+    episodes = "/validation/episodes?"
+    pages = {
+        "The verdict": "?",
+        "Flipped": episodes + "flipped=1",
+        "One family": episodes + f"family={family}",
+        "A criterion, failed by the candidate": episodes + "criterion=hint&outcome=failed&arm=candidate",
+        "Critical failures (rare)": episodes + "outcome=critical",
+        "A slice": episodes + "where=domain=d7",
+        "A flag (rare)": episodes + "flag=cut_off",
+        "A word (rare)": episodes + f"text={stored_run.RARE_WORD}",
+        "A word in every reply": episodes + "text=equal",
+        "The families that lost": "/validation/families?result=lost",
+    }
+    print("| Page | First request | Its next page | Warm | 0.1's verdict | Ratio |")
+    for name, path in pages.items():
+        first, further = now.fetch(path)[0], now.fetch(path + "&page=2")[0]
+        pairs = [(now.fetch(path)[0], released.fetch()[0]) for _ in range(_REPEATS)]
+        warm, verdict = map(statistics.median, zip(*pairs, strict=True))
+        times = " | ".join(f"{seconds * 1000:,.0f} ms" for seconds in (first, further, warm, verdict))
+        print(f"| {name} | {times} | {warm / verdict:.1f} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("cases", type=int, nargs="*", default=[1000, 100_000])
-    for cases in parser.parse_args().cases:
-        print(f"{cases:,} cases", flush=True)
-        for name, figure in measure(cases):
-            print(f"  {name}: {figure}", flush=True)
+    parser.add_argument("released", help="the Python of an installation of release 0.1")
+    parser.add_argument("--cases", type=int, default=100_000)
+    parser.add_argument("--folder", type=Path, help="keep the large run here, or use the one that is here")
+    parser.add_argument("--exports", action="store_true", help="time the three exports too")
+    options = parser.parse_args()
+    with Rig() as rig, Rig() as old:
+        if options.folder:
+            rig.folder = options.folder.absolute()
+            rig.folder.mkdir(exist_ok=True)
+        if not (rig.folder / ".evalfarm").exists():
+            build(rig, options.cases)
+        released = (options.released, "-m", "evalfarm")
+        _prepare(old, released, 1000)
+        old.finish(old.start(*released, *_COMPARE))
+        now = _serve(rig, EVALFARM)
+        _compare(now, _serve(old, released))
+        for form in ("jsonl", "csv", "html") if options.exports else ():
+            seconds, size = now.fetch(f"/export?format={form}")
+            print(f"Export as {form}: {seconds:.1f} s, {size / 1e6:.0f} MB", flush=True)
+        now.process.send_signal(signal.SIGTERM)
+        print(f"The gate's peak memory: {rig.finish(now.process).peak_mib:.0f} MiB")
 
 
 if __name__ == "__main__":
