@@ -62,7 +62,11 @@ COMMANDS = {
         "token": ("token", "Create, list and revoke access tokens."),
     },
 }
-_MODULES = {name: module for section in COMMANDS.values() for name, (module, _) in section.items()}
+_MODULES = {
+    name: f"evalfarm.commands.{title.lower()}.{module}"
+    for title, section in COMMANDS.items()
+    for name, (module, _) in section.items()
+}
 
 
 class _LazyGroup(click.Group):
@@ -72,7 +76,7 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if cmd_name not in _MODULES:
             ctx.fail(f'There is no command "{cmd_name}".{did_you_mean(cmd_name, _MODULES)}')
-        module = importlib.import_module(f"evalfarm.commands.{_MODULES[cmd_name]}")
+        module = importlib.import_module(_MODULES[cmd_name])
         command: click.Command = getattr(module, cmd_name.replace("-", "_") + "_" * iskeyword(cmd_name))
         return command
 

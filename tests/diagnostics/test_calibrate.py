@@ -6,8 +6,8 @@ import random
 import openpyxl
 import pytest
 
-from evalfarm.commands import labels as reading
-from evalfarm.commands.labels import read_labels
+from evalfarm.commands.diagnose import labels as reading
+from evalfarm.commands.diagnose.labels import read_labels
 from evalfarm_core.errors import BadInput, TooLarge
 from evalfarm_simulator import Reply
 from tests.support.packs import make_cases

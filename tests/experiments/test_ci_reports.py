@@ -2,7 +2,7 @@
 
 from xml.etree import ElementTree
 
-from evalfarm.commands import follow as following
+from evalfarm.commands.shared import follow as following
 from evalfarm_simulator import Reply
 from tests.support.packs import BETTER, SAME, make_cases, text_of
 

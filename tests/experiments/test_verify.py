@@ -3,12 +3,12 @@
 import pytest
 
 from evalfarm_core.model.cases import Case
+from evalfarm_gate.maintenance.verification import verify
 from evalfarm_gate.policy import RULES_VERSION
 from evalfarm_gate.project import ledger, pointer
 from evalfarm_gate.project.packs import store_pack
 from evalfarm_gate.runs.state import Verdict, load_run
 from evalfarm_gate.scoring.reports import SplitReport
-from evalfarm_gate.verification import verify
 from evalfarm_packs.pack import pack_of
 from tests.support.packs import SAME, make_cases
 

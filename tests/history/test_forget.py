@@ -4,12 +4,13 @@ import pytest
 
 from evalfarm_core.errors import Unreachable
 from evalfarm_core.settings.schema import Settings
-from evalfarm_gate.bench import erasure, imports
+from evalfarm_gate.bench import imports
 from evalfarm_gate.learners import checks, sessions
 from evalfarm_gate.learners.opening import StartRequest
+from evalfarm_gate.maintenance import erasure
+from evalfarm_gate.maintenance.verification import verify
 from evalfarm_gate.project import pointer
 from evalfarm_gate.project.context import Farm
-from evalfarm_gate.verification import verify
 from evalfarm_storage.memory import MemoryBackend
 from tests.history.stores import Watched, contents, copy_of, on
 

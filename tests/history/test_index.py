@@ -1,13 +1,13 @@
 import pytest
 
 from evalfarm import Client
+from evalfarm_gate.maintenance.verification import verify
 from evalfarm_gate.runs import control
 from evalfarm_gate.runs.catalog import index
 from evalfarm_gate.runs.catalog.filters import RunFilter
 from evalfarm_gate.runs.catalog.listing import run_page
 from evalfarm_gate.runs.driver import Driver
 from evalfarm_gate.runs.state import load_run
-from evalfarm_gate.verification import verify
 from evalfarm_storage.open_runs import open_runs, run_ref
 from tests.history.stores import Watched, add_copies, copy_of, on
 from tests.pages.support import API, HOME, visitor

@@ -7,14 +7,14 @@ import pytest
 
 from evalfarm_core.api.maintenance import PruneRequest
 from evalfarm_core.errors import Unreachable
-from evalfarm_gate import pruning, verification
+from evalfarm_gate.maintenance import pruning, verification
+from evalfarm_gate.maintenance.verification import verify
 from evalfarm_gate.project import ledger, pointer
 from evalfarm_gate.project.packs import find_pack
 from evalfarm_gate.runs.retention import retain
 from evalfarm_gate.runs.state import load_run
 from evalfarm_gate.runs.view import run_document
 from evalfarm_gate.trend.report import trend
-from evalfarm_gate.verification import verify
 from evalfarm_simulator import Reply
 from tests.compatibility.make_store import STORES
 from tests.history.stores import Watched, contents, copy_of, on

@@ -11,10 +11,10 @@ from unittest.mock import patch
 import httpx
 
 from evalfarm_core.prompts import messages
+from evalfarm_gate.maintenance.verification import verify
 from evalfarm_gate.runs import control
 from evalfarm_gate.runs.state import load_run
 from evalfarm_gate.runs.view import run_document
-from evalfarm_gate.verification import verify
 from evalfarm_simulator.batches.routes import BatchRoutes
 from evalfarm_simulator.behaviour import BatchBehaviour
 from evalfarm_simulator.wire import Request

@@ -3,7 +3,7 @@
 from collections import Counter
 from contextlib import contextmanager
 
-from evalfarm_gate.verification import verify
+from evalfarm_gate.maintenance.verification import verify
 from tests.simulation.faults import Storm
 from tests.simulation.models import pack
 from tests.simulation.observer import UNDER_WAY

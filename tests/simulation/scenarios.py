@@ -6,12 +6,12 @@ from itertools import count
 from evalfarm_core.api.requests import RunRequest
 from evalfarm_core.errors import Refused
 from evalfarm_core.protocol.run_control import Caps
+from evalfarm_gate.maintenance.verification import verify
 from evalfarm_gate.project import pointer
 from evalfarm_gate.project.packs import store_pack
 from evalfarm_gate.runs import control, sealing
 from evalfarm_gate.runs.state import load_run
 from evalfarm_gate.runs.submitting import submission
-from evalfarm_gate.verification import verify
 from tests.simulation.models import instructions, pack
 from tests.simulation.observer import UNDER_WAY
 from tests.simulation.provider_faults import PROVIDER_FAULTS

@@ -1,1 +1,1 @@
-"""One module for each command or group of commands; each is imported only when it runs."""
+"""A subpackage for each section of `evalfarm --help`. A command's module is imported only when it runs."""

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request
 from evalfarm_core.api.base import Document, ErrorDocument
 from evalfarm_core.errors import EvalfarmError, Unreachable
 from evalfarm_gate.auth.access import PROJECT_PREFIX, Reader, farm_of
-from evalfarm_gate.verification import Verification, verify
+from evalfarm_gate.maintenance.verification import Verification, verify
 from evalfarm_storage.open_runs import FLEET_REF
 from evalfarm_storage.store import FARM
 

@@ -10,11 +10,10 @@ from evalfarm_core.api.maintenance import ErasedDocument, ErasureDocument, Prune
 from evalfarm_core.api.revisions import RevisionDocument
 from evalfarm_core.api.trend import TrendDocument
 from evalfarm_core.records import Record
-from evalfarm_gate import pruning
 from evalfarm_gate.api.paging import Paging
 from evalfarm_gate.auth.access import PROJECT_PREFIX, Access, Admin, Reader, needs
-from evalfarm_gate.bench import erasure
 from evalfarm_gate.learners.opening import Learner
+from evalfarm_gate.maintenance import erasure, pruning
 from evalfarm_gate.project.packs import find_pack
 from evalfarm_gate.project.revision_view import revision_document
 from evalfarm_gate.trend.report import DEFAULT_POINTS, trend

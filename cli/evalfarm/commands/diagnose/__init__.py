@@ -1,0 +1,1 @@
+"""The commands that examine the judge, the actor, a transcript or the store."""

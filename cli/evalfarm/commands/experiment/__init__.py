@@ -1,0 +1,1 @@
+"""The commands that plan, start and look up runs."""

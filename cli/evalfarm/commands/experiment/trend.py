@@ -1,0 +1,42 @@
+"""trend."""
+
+from __future__ import annotations
+
+from functools import partial
+from pathlib import Path
+
+import click
+
+from evalfarm.commands.shared.encoding import encoding_option
+from evalfarm.commands.shared.options import FILE, cases_option
+from evalfarm.embedded.reach import farm_options, reach
+from evalfarm.output.result import Output
+from evalfarm_core.errors import BadInput
+
+
+@click.command()
+@cases_option
+@click.option("--fail-on-drift", is_flag=True, help="Exit 1 if the newest bench is worse beyond noise.")
+@click.option("--limit", type=click.IntRange(1, 100_000), metavar="N", help="The newest N. [default: 365]")
+@click.option("--plot", type=FILE, metavar="FILE", help="Write the plot as an SVG image.")
+@encoding_option
+@farm_options
+def trend(cases: str, fail_on_drift: bool, limit: int | None, plot: Path | None) -> Output:
+    """Show the score, cost and latency of a pack's benches over time, and test for drift.
+
+    The test compares the active revision's newest full bench with its earlier ones, family by family.
+    It calls no model: `teaching-bench` adds a point.
+    """
+    from evalfarm.client import maintenance
+    from evalfarm.output.runs.trend import render_trend
+
+    with reach() as farm:
+        found = maintenance.trend(farm.gate, cases, limit)
+    if plot:
+        from evalfarm_gate.trend.plot import trend_svg
+
+        try:
+            plot.write_text(trend_svg(found.points), encoding="utf-8")
+        except OSError as error:
+            raise BadInput(f"{plot} cannot be written: {error.strerror}. Give --plot another file.") from None
+    return Output(found, partial(render_trend, found), int(fail_on_drift and found.drift))

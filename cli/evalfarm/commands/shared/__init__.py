@@ -1,0 +1,1 @@
+"""What several commands share: options, and following a run to its report."""

@@ -1,0 +1,1 @@
+"""A run's result as files for CI: JUnit XML and a Markdown comment."""

@@ -1,0 +1,1 @@
+"""Evidence from real learners, rendered for a terminal."""

@@ -1,0 +1,1 @@
+"""Plans, runs and trends, rendered for a terminal."""
