@@ -37,8 +37,8 @@ def project():
     return project
 
 
-def traces(project):
-    return [key for key, data in contents(project).items() if NAME.encode() in data]
+def traces(project, name=NAME):
+    return [key for key, data in contents(project).items() if name.encode() in data]
 
 
 def test_nothing_of_the_learner_is_left_and_others_keep_their_records(project, workspace, monkeypatch):
@@ -67,3 +67,39 @@ def test_a_crash_at_any_write_damages_nothing_and_a_repeat_finishes(project):
             erasure.erase(copy, NAME, "admin")
             assert (traces(copy), verify(copy).damaged) == ([], []), write
     assert write > 8
+
+
+def test_two_learners_erased_at_once_are_both_gone(project):
+    add_import(
+        project, "class.csv", *({"learner": name, "score": "5/10"} for name in (NAME, "Bo Ek", "other"))
+    )
+    for moment in itertools.count(1):
+        copy, requests = copy_of(project), itertools.count(1)
+
+        class Interrupted(Watched):
+            def __getattr__(self, name, copy=copy, moment=moment, requests=requests):
+                if name in ("keys", "create", "replace", "delete") and next(requests) == moment:
+                    assert erasure.erase(copy, "Bo Ek", "admin").imported_records == 1
+                return super().__getattr__(name)
+
+        assert erasure.erase(on(copy, Interrupted(copy.farm.backend)), NAME, "admin").imported_records == 3
+        if next(requests) <= moment:
+            break
+        assert (traces(copy), traces(copy, "Bo Ek"), verify(copy).damaged) == ([], [], []), moment
+    assert moment > 12
+
+
+def test_erasing_a_numbered_learner_does_not_make_a_source_count_twice(project):
+    rows = [{"learner": number, "score": "5/10"} for number in "12"]
+    imports.import_rows(project, imports.ImportRequest(source="term 2", rows=rows), "app")
+    erasure.erase(project, "2", "admin")
+    again = imports.import_rows(project, imports.ImportRequest(source="term 2", rows=rows[:1]), "app")
+    assert (again.quiz_results, again.already_imported) == (0, 1)
+
+
+def test_verify_beside_an_erasure_finds_no_damage(project, monkeypatch):
+    listed = checks.check_ids(project)
+    erasure.erase(project, NAME, "admin")
+    monkeypatch.setattr(checks, "check_ids", lambda _: listed)
+    assert verify(project).damaged == []
+    assert [check.learner for check in checks.load_checks(project, listed)] == ["other"]

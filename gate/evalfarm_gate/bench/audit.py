@@ -10,6 +10,7 @@ from evalfarm_core.model.revisions import Revision
 from evalfarm_core.records import Digest
 from evalfarm_gate.bench import imports
 from evalfarm_gate.learners import banks, checks, sessions
+from evalfarm_gate.learners.opening import find
 from evalfarm_gate.project import pointer
 from evalfarm_gate.project.context import Project
 from evalfarm_tutoring.learning import stages
@@ -43,11 +44,13 @@ class _Audit:
         self._generations: dict[int, Digest] = {}
 
     def session(self, session_id: str) -> Iterator[str]:
-        session = sessions.load_session(self._project, session_id)
-        yield from self._pinned(session.revision, session.generation)
+        if session := sessions.find_session(self._project, session_id):
+            yield from self._pinned(session.revision, session.generation)
 
     def check(self, check_id: str) -> Iterator[str]:
-        check = checks.load_check(self._project, check_id)
+        if not (held := find(self._project, checks.FOLDER, checks.Check, check_id)):
+            return  # It has been erased since it was listed.
+        check = held.value
         if check.revision is not None and check.generation is not None:
             yield from self._pinned(check.revision, check.generation)
         yield from self._named_session(check.session)

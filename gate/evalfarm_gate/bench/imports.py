@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import secrets
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
@@ -65,8 +66,10 @@ class Observation(Record):
     commented: bool = False
 
 
-class Batch(Stored):
+class ObservationBatch(Stored):
     format: Literal["observations/1"] = "observations/1"
+    nonce: str = ""
+    """No two writers share a batch, so one that the list of imports has moved past can be deleted."""
     observations: tuple[Observation, ...]
 
 
@@ -96,8 +99,12 @@ def imports(store: Store) -> tuple[Import, ...]:
 
 
 def observations(store: Store, entries: Sequence[Import]) -> Iterator[Observation]:
-    for batch in prefetched(lambda entry: store.get(entry.batch, Batch), entries, ahead=4):
+    for batch in prefetched(lambda entry: store.get(entry.batch, ObservationBatch), entries, ahead=4):
         yield from batch.observations
+
+
+def put_batch(store: Store, found: Sequence[Observation]) -> Digest:
+    return store.put(ObservationBatch(nonce=secrets.token_hex(8), observations=tuple(found)))
 
 
 def import_rows(project: Project, request: ImportRequest, by: str) -> ImportDocument:
@@ -108,7 +115,7 @@ def import_rows(project: Project, request: ImportRequest, by: str) -> ImportDocu
         earlier = held.value.imports if held else ()
         new = _new(given, observations(store, [each for each in earlier if each.source == request.source]))
         quiz_results = sum(each.score is not None for each in new)
-        told = ImportDocument(
+        document = ImportDocument(
             id=project.farm.new_id() if new else None,
             name=request.name,
             source=request.source,
@@ -120,15 +127,15 @@ def import_rows(project: Project, request: ImportRequest, by: str) -> ImportDocu
             at=project.farm.now(),
         )
         if not new:
-            return told
+            return document
         if twin := next((each for each in earlier if each.rows == rows), None):
             raise BadInput(
                 f"These rows were imported before, as {twin.id}, and would now count differently. "
                 f"To read them afresh, first run `evalfarm bench forget {twin.id}`."
             )
-        entry = Import(**told.model_dump(), rows=rows, batch=store.put(Batch(observations=tuple(new))))
+        entry = Import(**document.model_dump(), rows=rows, batch=put_batch(store, new))
         if store.swap_ref(IMPORTS_REF, held, Imports(imports=(*earlier, entry))):
-            return told
+            return document
 
 
 def forget(store: Store, import_id: str) -> ImportDocument:

@@ -155,11 +155,12 @@ def check_ids(project: Project) -> list[str]:
 
 
 def load_checks(project: Project, ids: list[str]) -> Iterator[Check]:
-    """In order. Each thread takes many, since handing it one costs as much as reading it from a folder."""
+    """In order, without any that has been erased since it was listed."""
 
     def read(some: Iterable[str]) -> list[Check]:
-        return [load_check(project, check_id) for check_id in some]
+        return [held.value for check_id in some if (held := find(project, FOLDER, Check, check_id))]
 
+    # Each thread takes many, since handing it one costs as much as reading it from a folder.
     groups = (ids[start : start + _READ_TOGETHER] for start in range(0, len(ids), _READ_TOGETHER))
     return chain.from_iterable(prefetched(read, groups, ahead=8))
 
