@@ -57,6 +57,14 @@ def test_the_same_loss_without_a_tombstone_is_damage(history):
     assert [each.place for each in verify(project).damaged] == [f"run {history.rejected}"]
 
 
+def test_a_damaged_run_that_is_reported_as_kept_is_not_marked_as_pruned(history):
+    project = history.project
+    project.store.delete(load_run(project, history.rejected).state.stages[0].manifest)
+    assert {run.id: run.reason for run in prune(project).kept}[history.rejected] == "damaged"
+    assert not load_run(project, history.rejected).state.pruned
+    assert [each.place for each in verify(project).damaged] == [f"run {history.rejected}"]
+
+
 def test_the_trend_outlasts_pruning(history):
     project = history.project
     pointer.roll_back(project, "0", "admin")

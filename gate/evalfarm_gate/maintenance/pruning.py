@@ -59,18 +59,21 @@ class _Pruner:
 
     def prune(self, summary: RunSummary) -> None:
         project = self._project
-        while not (run := load_run(project, summary.id)).state.pruned:
+        while True:
+            run = load_run(project, summary.id)
             if run.state.ended_at != summary.ended_at:
                 return  # It has been resumed since it was listed.
-            if kept := self._reason_to_keep(run):
+            if not run.state.pruned and (kept := self._reason_to_keep(run)):
                 self.kept.append(kept)
                 return
-            if self._dry_run:
+            # Read before the tombstone is written, so that a damaged run stays whole and `verify` names it.
+            pages = dict(_pages(run))
+            if run.state.pruned or self._dry_run:
                 break
             if summary.bench and summary.bench.score is not None:
                 keep_figures(run)
-            run.change(pruned=Tombstone(at=project.farm.now(), by=self._by))
-        pages = dict(_pages(run))
+            if run.change(pruned=Tombstone(at=project.farm.now(), by=self._by)):
+                break
         prefixes = [f"{project.name}/{folder}/{run.id}/" for folder in _FOLDERS]
         self.pruned[run.id] = sum(pages.values()) + sum(map(project.farm.backend.size, prefixes))
         if not self._dry_run:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections import Counter, defaultdict
 from contextlib import suppress
+from math import fsum
 from statistics import fmean
 from typing import Literal
 
@@ -15,9 +16,8 @@ from evalfarm_core.model.orders import CaseChunk
 from evalfarm_core.records import Digest, Record, Stored
 from evalfarm_gate.runs import sealing
 from evalfarm_gate.runs.state import Run
+from evalfarm_gate.scoring.criteria import Wording, wording_of
 from evalfarm_storage.store import Store
-
-_DESCRIPTION_CHARACTERS = 200
 
 
 class CriterionFigure(Record):
@@ -55,11 +55,12 @@ def stored_figures(run: Run) -> Figures | None:
 
 def derive_figures(run: Run) -> Figures:
     episodes, scores = sealing.episodes_of(run, "train"), defaultdict[str, list[float]](list)
-    judged, failures = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
+    judged, failures = Counter[Wording](), Counter[Wording]()
     for draw in episodes.draws():
         rubric = _rubrics(run.project.store, episodes.order.parts[draw.part].source)[draw.item]
         failed = [name for name in rubric if name[0] in draw.arms[0].failed]
-        scores[draw.family].append(1 - sum(rubric[name] for name in failed) / sum(rubric.values()))
+        # `verify` derives these again, and `sum` rounds floats differently from Python 3.12 on.
+        scores[draw.family].append(1 - fsum(rubric[name] for name in failed) / fsum(rubric.values()))
         judged.update(rubric.keys())
         failures.update(failed)
     return Figures(
@@ -73,11 +74,10 @@ def derive_figures(run: Run) -> Figures:
 
 # Benches of one pack share their cases, and reading those is most of the work.
 @cached(LRUCache(64), key=lambda _, chunk: chunk, lock=threading.Lock())
-def _rubrics(store: Store, chunk: Digest) -> list[dict[tuple[str, str], float]]:
+def _rubrics(store: Store, chunk: Digest) -> list[dict[Wording, float]]:
     """For each case, the weight of each criterion by its id and description."""
     return [
-        {(row.id, row.description[:_DESCRIPTION_CHARACTERS]): row.weight for row in case.rubric}
-        for case in store.get(chunk, CaseChunk).cases
+        {wording_of(row): row.weight for row in case.rubric} for case in store.get(chunk, CaseChunk).cases
     ]
 
 
