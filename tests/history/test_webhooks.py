@@ -12,7 +12,7 @@ from standardwebhooks import Webhook
 from evalfarm.serve import webhooks
 from evalfarm_core.errors import BadInput, Unreachable
 from evalfarm_core.settings.schema import NotifySettings
-from evalfarm_gate.project import pointer
+from evalfarm_gate.project import outbox, pointer
 from evalfarm_gate.runs import control
 from evalfarm_gate.runs.driver import Driver
 from evalfarm_gate.runs.state import load_run
@@ -150,6 +150,34 @@ def test_no_crash_loses_an_event_or_announces_what_did_not_happen(history):
         if crashing.writes < write:
             break
     assert write > 10
+
+
+def types_delivered(project):
+    heard = []
+    deliverer = Deliverer(
+        project.farm, lambda _, body, __: heard.append(json.loads(body)["type"]), ENVIRONMENT
+    )
+    deliverer.deliver()
+    return heard
+
+
+def test_discarding_a_move_that_never_happened_spares_the_move_that_follows(history, monkeypatch):
+    outbox.expect_generation(notifying(history.project), 2)
+    project, real = notifying(history.project, clock=lambda: time.time() + 3600), outbox.expect_generation
+    monkeypatch.setattr(outbox, "expect_generation", lambda *given: real(*given) or types_delivered(project))
+    pointer.roll_back(project, "0", "admin")
+    assert types_delivered(project) == ["pointer.moved"]
+
+
+def test_an_event_waits_for_a_damaged_pointer_to_be_restored(history):
+    pointer.roll_back(notifying(history.project), "0", "admin")
+    project = notifying(history.project, clock=lambda: time.time() + 3600)
+    backend, key = project.farm.backend, "default/refs/pointer"
+    sound = backend.read(key)
+    backend.replace(key, b"{}", sound.version)
+    assert types_delivered(project) == []
+    backend.replace(key, sound.data, backend.version(key))
+    assert types_delivered(project) == ["pointer.moved"]
 
 
 @pytest.mark.parametrize(

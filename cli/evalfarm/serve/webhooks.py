@@ -63,5 +63,5 @@ def post(url: str, body: bytes, headers: dict[str, str]) -> str | None:
             trust_env=not is_loopback(httpx.URL(url).host),
         ) as response:
             return None if response.is_success else f"HTTP {response.status_code}"
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
+    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:  # The last is a malformed host name.
         return type(error).__name__

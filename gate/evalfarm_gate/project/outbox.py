@@ -34,7 +34,8 @@ def add_event(project: Project, name: str, body: str) -> None:
 def expect_generation(project: Project, number: int) -> None:
     """Call it before the pointer moves, so that no crash can lose the event."""
     pending = Pending(project=project.name, at=project.farm.clock(), generation=number)
-    _add(project, f"{project.name}.{number}", pending)
+    # Each try has its own name, since a deliverer may be discarding one that an old crash left behind.
+    _add(project, f"{project.name}.{number}.{int(pending.at) // 60}", pending)
 
 
 def _add(project: Project, name: str, pending: Pending) -> None:

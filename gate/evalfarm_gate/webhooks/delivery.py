@@ -8,7 +8,6 @@ import math
 import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 
 from evalfarm_core.errors import Damaged, EvalfarmError
 from evalfarm_gate.project import outbox, pointer
@@ -25,6 +24,8 @@ Post = Callable[[str, bytes, dict[str, str]], str | None]
 
 _LONGEST_BACKOFF_SECONDS = 3600
 _NEVER_MOVED_SECONDS = 600
+"""After this long, a pointer event whose move has not happened is taken for the remains of a crash."""
+_RECHECK_SECONDS = 600
 
 
 class Deliverer:
@@ -65,16 +66,25 @@ class Deliverer:
         try:
             held = self._farm.store.read_ref(f"{outbox.FOLDER}/{name}", Pending)
         except Damaged:
-            log.error("webhook_unreadable", extra={"event_id": name})
-            held = None
-        self._due[name] = held.value.due if held else self._farm.clock() + _NEVER_MOVED_SECONDS
+            self._put_off_unreadable(name)
+            return None
+        self._due[name] = held.value.due if held else self._farm.clock() + _RECHECK_SECONDS
         return held
+
+    def _put_off_unreadable(self, name: str) -> None:
+        """The event is kept, since a restore may mend what it needs."""
+        log.error("webhook_unreadable", extra={"event_id": name})
+        self._due[name] = self._farm.clock() + _RECHECK_SECONDS
 
     def _attempt(self, receiver: Receiver, name: str, held: Held[Pending]) -> bool:
         """False if the receiver was asked, and did not accept it."""
         store, ref, pending = self._farm.store, f"{outbox.FOLDER}/{name}", held.value
         now = self._farm.clock()
-        event = (name, pending.body) if pending.body else self._pointer_event(pending)
+        try:
+            event = (name, pending.body) if pending.body else self._pointer_event(pending)
+        except Damaged:
+            self._put_off_unreadable(name)
+            return True
         if event is None:
             if now - pending.at > _NEVER_MOVED_SECONDS:
                 store.delete_ref(ref)
@@ -95,11 +105,10 @@ class Deliverer:
     def _pointer_event(self, pending: Pending) -> tuple[str, str] | None:
         """None while the pointer has not reached that generation."""
         found = {}
-        with suppress(Damaged):
-            for each in pointer.history(self._farm.project(pending.project).store):
-                found[each.number] = each
-                if each.number < (pending.generation or 0):
-                    break
+        for each in pointer.history(self._farm.project(pending.project).store):
+            found[each.number] = each
+            if each.number < (pending.generation or 0):
+                break
         if (moved := found.get(pending.generation or 0)) is None:
             return None
         before = found.get(moved.number - 1)
