@@ -39,6 +39,8 @@ class Rig(ExitStack):
         self.env = {name: value for name, value in os.environ.items() if not name.startswith("EVALFARM_")}
         self.env |= {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
         self._http = self.enter_context(httpx.Client(trust_env=False))
+        self.program: tuple[str, ...] = EVALFARM
+        """The evalfarm that runs experiments. It may be another release's."""
         self._started: dict[int, float] = {}
         options = [f"--{name.replace('_', '-')}={value}" for name, value in behaviour.items()]
         provider = self.start(sys.executable, "-m", "evalfarm_simulator", *options, stdout=subprocess.PIPE)
@@ -75,16 +77,19 @@ class Rig(ExitStack):
     def answered(self) -> int:
         return int(sum(self.books()["answered"].values()))
 
-    def pack(self, cases: int, seed: int = 0) -> str:
+    def pack(self, cases: int, seed: int = 0, split: str = "train") -> str:
         name = f"pack-{seed}.jsonl"
-        write_pack(self.folder / name, iter_cases(["train"], cases // 5, 5, seed))
+        write_pack(self.folder / name, iter_cases([split], cases // 5, 5, seed))
         return name
 
-    def embedded_farm(self, limits: str = "", farm: str = "") -> None:
-        roles = (f'[{role}]\nprovider = "sim"\nmodel = "{MODELS[role]}"\n' for role in ("actor", "judge"))
+    def embedded_farm(self, limits: str = "", farm: str = "", role_extra: str = "") -> None:
+        roles = (
+            f'[{role}]\nprovider = "sim"\nmodel = "{MODELS[role]}"\n{role_extra}\n'
+            for role in ("actor", "judge")
+        )
         provider = f'[providers.sim]\nbase_url = "{self.url}"\n{limits}\n'
         (self.folder / "evalfarm.toml").write_text(farm + provider + "".join(roles))
-        self.finish(self.start(*EVALFARM, "revision", "init", "base.md"))
+        self.finish(self.start(*self.program, "revision", "init", "base.md"))
 
     def fleet(self, limits: str = "", workers: int = 2) -> dict[str, subprocess.Popen[bytes]]:
         """Redis, MinIO, a gate, a scheduler and workers, all ready."""
@@ -98,9 +103,17 @@ class Rig(ExitStack):
         wait_until(lambda: self._workers_seen() == workers, "the fleet", 120)
         return services
 
-    def evalfarm(self, pack: str) -> subprocess.Popen[bytes]:
+    def evalfarm(self, pack: str, *flags: str) -> subprocess.Popen[bytes]:
         """Started again on the same pack, it goes on with the same run."""
-        return self.start(*EVALFARM, "teaching-bench", "--cases", pack, "--key", pack)
+        return self.start(*self.program, "teaching-bench", "--cases", pack, "--key", pack, *flags)
+
+    def json(self, *words: object) -> Any:
+        """What a command prints with --json."""
+        process = self.start(*self.program, *words, "--json", stdout=subprocess.PIPE)
+        assert process.stdout
+        printed = process.stdout.read()
+        self.finish(process)
+        return json.loads(printed)
 
     def inspect(self, program: str, pack: str, *, resumable: bool = False) -> subprocess.Popen[bytes]:
         self.env |= {"SIM_BASE_URL": self.url, "SIM_API_KEY": "none"}
