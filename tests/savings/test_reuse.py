@@ -9,8 +9,9 @@ from evalfarm_core.model.orders import Order
 from evalfarm_gate.runs.savings import reuse
 from evalfarm_gate.runs.savings.lookup import Lookup
 from evalfarm_gate.runs.state import load_run
+from evalfarm_gate.scoring.sources import sources_of
 from evalfarm_simulator import Reply
-from tests.support.packs import BETTER, make_cases
+from tests.support.packs import BETTER, make_cases, with_regression
 
 PRICES = "input_price_per_million = 1\noutput_price_per_million = 4"
 CASES = make_cases(("train", "validation", "holdout"), 6)
@@ -81,6 +82,32 @@ def test_results_of_a_model_that_no_longer_serves_are_run_again(farm, role, expe
     assert "changed the model that it serves" in run["notes"][-2]
     # The first candidate's results are all of the old model, and the incumbent's newest of the new one.
     assert compare(farm)[1] == (expected[0] - 6, 6)
+    assert farm.json("verify")["ok"]
+
+
+def test_under_sequential_every_scored_look_is_reused_and_each_draw_only_once(farm):
+    farm.configure('[gate]\npolicy = "sequential"', role_extra=PRICES)
+    farm.simulator.behaviour.judge_noise = 0.03
+    cases = make_cases(("validation",), 36)
+    first, _ = compare(farm, BETTER, cases)
+    again, _ = compare(farm, BETTER, cases)
+    stages = load_run(project := farm.farm().project("default"), again["id"]).current_stages
+    orders = [project.store.get(stage.order, Order) for stage in stages if stage.reused]
+    sources = [source.execution for order in orders for source in sources_of(project.store, order).values()]
+    assert len(orders) > 1
+    assert len(set(sources)) == sum(order.episodes for order in orders) == again["usage"]["reused"]
+    assert again["splits"]["validation"]["mean_delta"] == first["splits"]["validation"]["mean_delta"]
+    assert farm.json("verify")["ok"]
+
+
+def test_a_change_of_model_that_shows_only_in_a_confirmation_starts_the_run_again(farm):
+    farm.configure('[gate]\npolicy = "large-pack"')
+    cases = make_cases(("validation",), 12)
+    cases = with_regression(cases, cases[0]["family"])
+    farm.experiment("compare", cases, BETTER, exit=1)
+    serve_as(farm, "actor", "next-snapshot")
+    run = farm.experiment("compare", cases, BETTER, "--reuse", exit=1)
+    assert (run["usage"]["reused"], run["splits"]["validation"]["actor_models"]) == (0, ["next-snapshot"])
     assert farm.json("verify")["ok"]
 
 

@@ -17,6 +17,7 @@ from evalfarm_gate.planning.rates import Rates
 from evalfarm_gate.planning.workload import Calls, Stage, together
 from evalfarm_gate.project.packs import split_of
 from evalfarm_gate.runs.savings.batching import batched, require_batch_apis
+from evalfarm_gate.runs.savings.keys import Keys
 from evalfarm_gate.runs.savings.lookup import Lookup, Match
 from evalfarm_gate.runs.savings.reuse import donors, require_reusable
 from evalfarm_gate.runs.submitting.draft import Draft
@@ -87,9 +88,8 @@ def _matches(draft: Draft) -> tuple[int, list[Match]]:
     if (newest := next(recent, None)) is None:
         return order.episodes, []
     # No revision has empty instructions, so a candidate that was not given matches nothing.
-    lookup = Lookup(
-        project.store, order, [revision.instructions if revision else "" for revision, _ in sides]
-    )
+    instructions = [revision.instructions if revision else "" for revision, _ in sides]
+    lookup = Lookup(project.store, order, Keys(project.store, order, instructions=instructions), {})
     lookup.search(chain([newest], recent))
     return order.episodes, list(lookup.matches.values())
 

@@ -21,7 +21,10 @@ def moves(run: Run) -> Iterator[Work[Any] | Verdict]:
             yield work
             if stage.report is None:
                 return
-            if not stage.superseded:
+            if stage.superseded:
+                course = kind_of(run.spec).course(run)
+                work = next(course)
+            else:
                 work = course.send(stored_report(run, stage.report, work.report_type))
     except StopIteration as end:
         yield _verdict(run, end.value)

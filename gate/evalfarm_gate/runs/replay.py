@@ -34,7 +34,7 @@ def replay(run: Run) -> Iterator[str]:
         if not isinstance(work, Work) or not _follows(before, work, stage):
             yield f"its {stage.name} stage is not the work that its pack and settings call for"
         elif stage.manifest and stage.report and not state.pruned:
-            yield from source_problems(run, stage)
+            yield from source_problems(before, stage)
             yield from _reassess(before, work, stage)
     for digest in state.repaired_verdicts:
         earlier = store.get(digest, Verdict)

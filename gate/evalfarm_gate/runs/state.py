@@ -114,9 +114,9 @@ class Spec(Stored):
     """The version of the reuse key under which its results were made. Release 0.1 had none."""
 
     def gate_policy(self) -> GatePolicy:
-        terms = Terms(
-            batch=self.batch, repeats=self.repeats, seed=self.id, goal=self.goal, margin=self.margin
-        )
+        # Runs that reuse results draw families in one order, so that they ask for the same pairs.
+        seed = self.id if self.reuse_hours is None else self.splits.get("validation", self.id)
+        terms = Terms(batch=self.batch, repeats=self.repeats, seed=seed, goal=self.goal, margin=self.margin)
         return find_policy(self.policy, self.rules_version, terms)
 
     def actor_of(self, revision: Digest) -> Model:
@@ -160,7 +160,7 @@ class Stage(Record):
     """Those in force when its results were collected."""
     reused: Reused | None = None
     superseded: bool = False
-    """It reused results of a model that no longer serves. The next stage does the same work in its place."""
+    """The run had reused results of a model that no longer serves, and started again after this stage."""
 
     @property
     def split(self) -> Split | None:
@@ -237,14 +237,18 @@ class Run:
         earlier.__dict__["spec"] = self.spec  # Saves reading it again.
         return earlier
 
+    @property
+    def current_stages(self) -> tuple[Stage, ...]:
+        """Those that the verdict rests on: all of them, unless the run has started again."""
+        stages = self.state.stages
+        return stages[max((n + 1 for n, stage in enumerate(stages) if stage.superseded), default=0) :]
+
     def stages_of(self, split: Split) -> list[Stage]:
-        return [stage for stage in self.state.stages if stage.split == split and not stage.superseded]
+        return [stage for stage in self.current_stages if stage.split == split]
 
     def stage(self, name: StageName) -> Stage | None:
         """The first of that name."""
-        return next(
-            (stage for stage in self.state.stages if stage.name == name and not stage.superseded), None
-        )
+        return next((stage for stage in self.current_stages if stage.name == name), None)
 
     def report(self, name: StageName, kind: type[T]) -> T | None:
         stage = self.stage(name)

@@ -109,7 +109,7 @@ def _collect(run: Run) -> bool:
                 "report": store.put(report),
                 "spend": results.manifest.spend,
                 "caps": run.state.caps,
-                "superseded": reuse.is_stale(run, stage, progress.manifest),
+                "superseded": reuse.is_stale(run, progress.manifest),
             }
         )
         run.change(stages=(*earlier, stage), assignment=None)
@@ -142,7 +142,7 @@ def _move_on(run: Run) -> None:
 
 def _begin(run: Run, work: Work[Any]) -> None:
     recorded = work.record(run)
-    order, reused = reuse.attach_sources(run, work.order(run), work.round)
+    order, reused = reuse.attach_sources(run, work.order(run))
     stage = Stage(name=work.name, round=work.round, order=run.project.store.put(order), **recorded, **reused)
     stages = (*run.state.stages, stage)
     if run.change(stages=stages, assignment=assignment_for(stages)):

@@ -176,6 +176,8 @@ class SplitReport(Stored):
     """While this names families, the split is undecided: each is to be run again, that many times."""
     next_look: dict[str, tuple[int, int]] = {}
     """Likewise, with the start and the end of the pairs that each family is to run."""
+    next_look_scored: bool = False
+    """Whether those pairs will enter the scores, and so were not chosen by any result."""
     confirmation_episodes: int = 0
     confirmation_draws: tuple[DrawIndex, ...] = ()
     unscored_episodes: int = 0

@@ -108,7 +108,10 @@ def _as_stored(look: Look, sizes: FamilySizes) -> dict[str, object]:
     wanted = (look.pairs or {}).items()
     if look.confirmation:
         return {"confirm": {family: len(pairs) // sizes[family] for family, pairs in wanted}}
-    return {"next_look": {family: (pairs.start, pairs.stop) for family, pairs in wanted}}
+    return {
+        "next_look": {family: (pairs.start, pairs.stop) for family, pairs in wanted},
+        "next_look_scored": look.scored,
+    }
 
 
 def _why_invalid(markings: Sequence[Marking], gaps: Gaps, same_models: SameModels) -> tuple[str, ...]:

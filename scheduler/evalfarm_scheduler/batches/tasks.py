@@ -64,6 +64,8 @@ class Tasks:
                     # A small batch may take seconds, so the first polls come sooner.
                     wait = min(poll_seconds, max(_SOONEST_POLL_SECONDS, (now - watch.began) / 4))
                     watch.failures, watch.checked_at = 0, self._context.wall_clock()
+                elif attempt.code in ("batch_busy", "expired", "draining"):
+                    wait = _SOONEST_POLL_SECONDS
                 else:
                     wait = min(_LONGEST_BACKOFF_SECONDS, 4 * poll_seconds, 2.0 ** min(watch.failures, 10))
                     wait = max(wait, (status.limits and status.limits.retry_after) or 0)

@@ -66,9 +66,14 @@ class Submitter:
     wall_clock: Callable[[], float]
     transfers: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
     """Bounds the batches that are in memory at once."""
+    _advancing: set[tuple[OrderName, int]] = field(default_factory=set)
 
     async def advance(self, order: OrderName, number: int, settings: Settings) -> None:
         """Safe to repeat, and to run on several workers at once. Raises `NoResult`."""
+        if (order, number) in self._advancing:
+            # A busy worker's late heartbeat must not make it prepare or collect one batch twice.
+            raise NoResult("returned", "batch_busy")
+        self._advancing.add((order, number))
         try:
             with suppress(_Overtaken):
                 await _Advance(self, order, number, settings).run()
@@ -76,6 +81,8 @@ class Submitter:
             raise NoResult("returned", "store_away") from None
         except Damaged as error:
             raise NoResult("blocked", "damaged_input", error.message) from None
+        finally:
+            self._advancing.remove((order, number))
 
 
 class _Advance:

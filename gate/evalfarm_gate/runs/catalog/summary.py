@@ -83,8 +83,6 @@ def _bench(run: Run) -> BenchSummary | None:
         score=report.arms[0].score,
         latency=report.arms[0].latency_p95,
         partial=spec.partial,
-        reused=any(
-            stage.reused and stage.reused.replies for stage in run.state.stages if not stage.superseded
-        ),
+        reused=any(stage.reused and stage.reused.replies for stage in run.current_stages),
         cost=total(spend for stage in run.state.stages for spend in stage.spend.values()).cost,
     )

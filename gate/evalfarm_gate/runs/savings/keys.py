@@ -7,6 +7,7 @@ another request or another mark; a test pins both the keys and the requests.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -34,9 +35,18 @@ class EpisodeKeys(NamedTuple):
 class Keys:
     """Of the episodes of one order."""
 
-    def __init__(self, store: Store, order: Order, instructions: Sequence[str] | None = None) -> None:
-        """`instructions` stands in for the arms' revisions, which a plan has not stored."""
-        self._store, self._order = store, order
+    def __init__(
+        self,
+        store: Store,
+        order: Order,
+        earlier: Sequence[Digest] = (),
+        instructions: Sequence[str] | None = None,
+    ) -> None:
+        """`earlier` are the orders of the split's earlier looks. A case's draws are numbered on from those.
+
+        `instructions` stands in for the arms' revisions, which a plan has not stored.
+        """
+        self._store, self._order, self._earlier = store, order, earlier
         texts = instructions or [store.get(arm.revision, Revision).instructions for arm in order.arms]
         shared = [KEY_VERSION, _without(order, _LAYOUT)]
         self.arms = [
@@ -47,12 +57,17 @@ class Keys:
         self._judge = _key(shared, _model(order.models.get("judge")))
 
     def episodes(self) -> Iterator[tuple[int, EpisodeKeys]]:
+        drawn = Counter[str]()
+        for part in (part for order in self._earlier for part in self._store.get(order, Order).parts):
+            drawn.update({case.id: part.repeats for case in self._store.get(part.source, CaseChunk).cases})
         for number, part in enumerate(self._order.parts):
-            cases = [self._case(case) for case in self._store.get(part.source, CaseChunk).cases]
+            cases = [
+                (*self._case(case), drawn[case.id]) for case in self._store.get(part.source, CaseChunk).cases
+            ]
             for episode in self._order.episodes_of(number):
                 slot = self._order.slot(episode)
-                reply, judgment = cases[slot.item]
-                yield episode, EpisodeKeys(_key(self.arms[slot.arm], reply, slot.repeat), judgment)
+                reply, judgment, first = cases[slot.item]
+                yield episode, EpisodeKeys(_key(self.arms[slot.arm], reply, first + slot.repeat), judgment)
 
     def _case(self, case: Case) -> tuple[Digest, Digest]:
         whole = _without(case, _SEEN_BY_NO_MODEL)

@@ -6,7 +6,7 @@ result says, so reuse cannot select good or bad draws.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -25,6 +25,9 @@ from evalfarm_gate.runs.savings.keys import Keys
 from evalfarm_gate.scoring.sources import Entries, sources_of
 from evalfarm_storage.store import Store
 
+Served = Mapping[tuple[Role, str, str], frozenset[str]]
+"""By role, address and name of a model that was asked, the models that served it."""
+
 
 class Donor(NamedTuple):
     """A finished order whose results may be reused."""
@@ -32,6 +35,8 @@ class Donor(NamedTuple):
     order: Digest
     manifest: Digest
     at: datetime
+    earlier: tuple[Digest, ...]
+    """As for `Keys`."""
 
 
 @dataclass(slots=True)
@@ -80,14 +85,15 @@ def served_by(model: Model, body: object) -> frozenset[str]:
 
 
 class Lookup:
-    def __init__(self, store: Store, order: Order, instructions: Sequence[str] | None = None) -> None:
+    def __init__(self, store: Store, order: Order, keys: Keys, served: Served) -> None:
+        """`served` holds the models that the run has met already. No other model's results are taken."""
         self.matches: dict[int, Match] = {}
         """By episode."""
         self._store, self._order, self._entries = store, order, Entries(store)
-        self._keys = Keys(store, order, instructions)
-        self._wanted = {keys.reply: (episode, keys.judgment) for episode, keys in self._keys.episodes()}
+        self._keys = keys
+        self._wanted = {each.reply: (episode, each.judgment) for episode, each in keys.episodes()}
         self._judgments: dict[ResultRef, tuple[ResultRef, Usage]] = {}
-        self._served: dict[tuple[Role, str, str], frozenset[str]] = {}
+        self._served = dict(served)
         self._unmatched = [order.episodes // len(order.arms)] * len(order.arms)
 
     def search(self, donors: Iterable[Donor]) -> None:
@@ -101,12 +107,15 @@ class Lookup:
 
     def _search(self, donor: Donor) -> None:
         order = self._store.get(donor.order, Order)
-        keys = Keys(self._store, order)
-        if not any(
-            left and arm in keys.arms for arm, left in zip(self._keys.arms, self._unmatched, strict=True)
-        ):
+        keys = Keys(self._store, order, donor.earlier)
+        wanted_arms = {arm for arm, left in zip(self._keys.arms, self._unmatched, strict=True) if left}
+        if wanted_arms.isdisjoint(keys.arms):
             return
-        chains, copied = chains_of(self._store, donor.manifest), sources_of(self._store, order)
+        copied = sources_of(self._store, order)
+        made = (each for each in range(order.episodes) if each not in copied or not copied[each].judgment)
+        if not any(keys.arms[order.slot(episode).arm] in wanted_arms for episode in made):
+            return
+        chains = chains_of(self._store, donor.manifest)
         for episode, found in keys.episodes():
             chain, wanted = chains.get(episode), self._wanted.get(found.reply)
             if chain is None or chain.execution is None or wanted is None:
@@ -142,18 +151,20 @@ def identity(role: Role, model: Model) -> tuple[Role, str, str]:
     return role, model.base_url, model.name
 
 
-def served_models(
-    store: Store, order: Order, manifest: Digest
-) -> Iterator[tuple[tuple[Role, str, str], frozenset[str], bool]]:
-    """For each result: the model that was asked, those that served it, and whether it is a copy."""
+def served_models(store: Store, finished: Iterable[tuple[Digest, Digest]]) -> tuple[Served, Served]:
+    """Of these orders and their manifests: the models behind the copies, and behind the fresh results."""
     entries = Entries(store)
-    for episode, chain in sorted(chains_of(store, manifest).items()):
-        results: tuple[tuple[Role, Place | None], ...] = (
-            ("actor", chain.execution),
-            ("judge", chain.judgment),
-        )
-        for role, place in results:
-            if place and (role == "actor" or role in order.models):
-                model = order.model(role, episode)
-                body = entries.get(ResultRef(order.run, order.number, place)).body
-                yield identity(role, model), served_by(model, body), role not in chain.usage
+    copied: dict[tuple[Role, str, str], frozenset[str]] = {}
+    fresh = copied.copy()
+    for digest, manifest in finished:
+        order = store.get(digest, Order)
+        for episode, chain in sorted(chains_of(store, manifest).items()):
+            results: dict[Role, Place | None] = {"actor": chain.execution, "judge": chain.judgment}
+            for role, place in results.items():
+                if place and (role == "actor" or role in order.models):
+                    model, found = order.model(role, episode), fresh if role in chain.usage else copied
+                    if served := served_by(
+                        model, entries.get(ResultRef(order.run, order.number, place)).body
+                    ):
+                        found[identity(role, model)] = served | found.get(identity(role, model), served)
+    return copied, fresh

@@ -12,7 +12,18 @@ from evalfarm_gate.runs.state import Reused, Run
 
 
 def reused_by(run: Run) -> Reused | None:
-    return next((stage.reused for stage in run.state.stages if not stage.superseded), None)
+    looks = [stage.reused for stage in run.current_stages if stage.reused]
+    if not looks:
+        return None
+    costs = [look.cost for look in looks]
+    return Reused(
+        replies=sum(look.replies for look in looks),
+        judgments=sum(look.judgments for look in looks),
+        oldest_at=min(filter(None, (look.oldest_at for look in looks)), default=None),
+        runs=tuple(sorted({source for look in looks for source in look.runs})),
+        calls=sum(look.calls for look in looks),
+        cost=None if None in costs else sum(filter(None, costs)),
+    )
 
 
 def savings_of(run: Run, progress: Progress | None) -> Savings:

@@ -22,7 +22,8 @@ from evalfarm_gate.runs.kinds import kind_of
 from evalfarm_gate.runs.retention import retain
 from evalfarm_gate.runs.savings.keys import KEY_VERSION, Keys
 from evalfarm_gate.runs.savings.lookup import Donor, Lookup, Match, chains_of, served_models
-from evalfarm_gate.runs.state import Reused, Run, Stage, find_run
+from evalfarm_gate.runs.state import Reused, Run, Stage, find_run, required
+from evalfarm_gate.scoring.reports import SplitReport
 from evalfarm_gate.scoring.sources import sources_of, with_sources
 
 
@@ -41,7 +42,7 @@ def require_reusable(request: RunRequest, models: Iterable[tuple[Role, Model]]) 
 
 
 def donors(project: Project, since: datetime) -> Iterator[Donor]:
-    """The first look of each recent run whose kind shares its results, newest first."""
+    """The scored looks of each recent run whose kind shares its results, newest first."""
     earliest = f"{since:%Y%m%d-%H%M%S}"
     for run_id in sorted(project.store.ref_names("runs", after=earliest), reverse=True):
         with suppress(Damaged):
@@ -49,15 +50,18 @@ def donors(project: Project, since: datetime) -> Iterator[Donor]:
                 yield from _donors_in(run)
 
 
-def attach_sources(run: Run, order: Order, round: int) -> tuple[Order, dict[str, Any]]:
+def attach_sources(run: Run, order: Order) -> tuple[Order, dict[str, Any]]:
     """The run's next order with whatever it can reuse, and the fields that its `Stage` should keep."""
     spec, project = run.spec, run.project
-    if spec.reuse_hours is None or round or spec.reuse_key != KEY_VERSION:
+    if spec.reuse_hours is None or spec.reuse_key != KEY_VERSION or not _next_is_scored(run):
         return order, {}
     since = project.farm.now() - timedelta(hours=spec.reuse_hours)
+    keys = Keys(project.store, order, [stage.order for stage in run.current_stages])
+    copied, _ = served_models(project.store, _finished(run.current_stages))
+    _, fresh = served_models(project.store, _finished(run.state.stages))
     while True:
-        lookup = Lookup(project.store, order)
-        # Its own superseded stage goes first, since that shows which models serve now.
+        lookup = Lookup(project.store, order, keys, {**copied, **fresh})
+        # If the run has started again, it keeps the fresh results that it made before.
         lookup.search(chain(_donors_in(run), donors(project, since)))
         reused = summarise(order, lookup.matches, project.farm.settings())
         # A source may have been pruned meanwhile. The next search then passes over it.
@@ -67,7 +71,7 @@ def attach_sources(run: Run, order: Order, round: int) -> tuple[Order, dict[str,
 
 
 def summarise(order: Order, matches: Mapping[int, Match], settings: Settings) -> Reused:
-    """Results that a run carries over from its own superseded stage are no saving."""
+    """Results that a run carries over from before it started again are no saving."""
     taken: defaultdict[tuple[Role, int], Usage] = defaultdict(Usage)
     runs: set[str] = set()
     ages, judgments = [], 0
@@ -96,32 +100,32 @@ def summarise(order: Order, matches: Mapping[int, Match], settings: Settings) ->
     )
 
 
-def is_stale(run: Run, stage: Stage, manifest: Digest) -> bool:
-    """Whether the stage paired results of a model that no longer serves with new ones, and must run again.
+def is_stale(run: Run, manifest: Digest) -> bool:
+    """Whether the run, with its last stage's results, holds copies from a model that no longer serves.
 
-    It happens once at most. If the served model changes yet again, the gate finds the run invalid.
+    It then starts again, once at most. If the served model changes yet again, the gate finds it invalid.
     """
-    if not (stage.reused and stage.reused.replies) or any(each.superseded for each in run.state.stages):
+    stages = run.state.stages
+    if stages != run.current_stages or not any(stage.reused and stage.reused.replies for stage in stages):
         return False
-    store = run.project.store
-    old: defaultdict[object, set[str]] = defaultdict(set)
-    new: defaultdict[object, set[str]] = defaultdict(set)
-    for model, served, is_copy in served_models(store, store.get(stage.order, Order), manifest):
-        (old if is_copy else new)[model] |= served
-    return any(old[model] and served - old[model] for model, served in new.items())
+    copied, fresh = served_models(run.project.store, [*_finished(stages[:-1]), (stages[-1].order, manifest)])
+    return any(model in copied and served - copied[model] for model, served in fresh.items())
 
 
 def source_problems(run: Run, stage: Stage) -> Iterator[str]:
-    """For `verify`: each source must be the same draw as its episode, from a run that may give it."""
+    """For `verify`: each source must be the same draw as its episode, from a run that may give it.
+
+    `run` is as it stood before the stage.
+    """
     store, spec = run.project.store, run.spec
     order = store.get(stage.order, Order)
     if not order.sources or stage.reused is None:
         return
-    if spec.reuse_hours is None or stage.round or not kind_of(spec).shares_results:
+    if spec.reuse_hours is None or not _next_is_scored(run) or not kind_of(spec).shares_results:
         yield f"its {stage.name} stage reuses results, and may not"
         return
     sources = sources_of(store, order)
-    own = {episode: keys for episode, keys in Keys(store, order).episodes() if episode in sources}
+    own = dict(Keys(store, order, [each.order for each in run.current_stages]).episodes())
     since = spec.at - timedelta(hours=spec.reuse_hours)
     for run_id, number in sorted({ref[:2] for source in sources.values() for ref in source if ref}):
         given = _given_by(run.project, run_id, number, since, spec.reuse_key)
@@ -150,7 +154,7 @@ def _given_by(
         if (order := store.get(donor.order, Order)).number != number:
             continue
         chains, copied = chains_of(store, donor.manifest), sources_of(store, order)
-        for episode, keys in Keys(store, order).episodes():
+        for episode, keys in Keys(store, order, donor.earlier).episodes():
             if found := chains.get(episode):
                 execution = (
                     copied[episode].execution if episode in copied else (run_id, number, found.execution)
@@ -162,7 +166,19 @@ def _given_by(
 
 
 def _donors_in(run: Run, version: int = KEY_VERSION) -> Iterator[Donor]:
-    if kind_of(run.spec).shares_results and run.spec.reuse_key == version:
-        for stage in reversed(run.state.stages):
-            if stage.manifest and not stage.round and stage.name in ("train", "validation"):
-                yield Donor(stage.order, stage.manifest, run.spec.at)
+    if not kind_of(run.spec).shares_results or run.spec.reuse_key != version:
+        return
+    for number, stage in reversed(list(enumerate(run.state.stages))):
+        if stage.manifest and _next_is_scored(before := run.before(number)):
+            earlier = tuple(each.order for each in before.current_stages)
+            yield Donor(stage.order, stage.manifest, run.spec.at, earlier)
+
+
+def _next_is_scored(run: Run) -> bool:
+    """Pairs that confirm a loss were chosen by their results, so they neither take nor give any."""
+    stages = run.current_stages
+    return not stages or run.project.store.get(required(stages[-1].report), SplitReport).next_look_scored
+
+
+def _finished(stages: Iterable[Stage]) -> list[tuple[Digest, Digest]]:
+    return [(stage.order, required(stage.manifest)) for stage in stages]
