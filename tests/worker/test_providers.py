@@ -38,6 +38,7 @@ IRREGULAR = Request(
         ]
     ),
 )
+NO_ROOM = "Could not finish the message because max_tokens was reached."
 MESSAGE = {"content": [{"type": "text", "text": "Hello."}], "stop_reason": "end_turn"}
 
 
@@ -205,14 +206,48 @@ def test_a_draft_verdict_in_a_judges_reasoning_is_left_out(server):
     assert call(settings_for(server.url), SHAPED)[0].text == verdict(hint=True)
 
 
-def test_the_instructions_are_the_only_system_message_unless_the_server_keeps_all(server):
-    def roles(base, **provider):
-        settings = settings_for(base, **provider)
-        body = Exchange(Call(settings.model("actor"), IRREGULAR), "actor", settings).body()
-        return [each["role"] for each in body["messages"]].count("system")
+def system_messages(body):
+    return [each["content"] for each in body["messages"] if each["role"] == "system"]
 
-    assert (roles("http://h"), roles("http://h", later_system_messages=True)) == (1, 2)
-    assert roles("https://api.openai.com/v1") == 2
+
+@pytest.mark.parametrize(
+    ("base", "name", "provider", "sent"),
+    [
+        ("https://api.openai.com/v1", "actor", {}, 2),
+        ("https://generativelanguage.googleapis.com/v1beta/openai", "actor", {}, 1),
+        ("http://gateway", "google/Gemini-3", {}, 1),
+        ("http://gateway", "gemini-3", {"later_system_messages": True}, 2),
+        ("http://gateway", "actor", {"later_system_messages": False}, 1),
+        ("http://gateway", "actor", {"api": "anthropic"}, 0),
+    ],
+)
+def test_a_server_that_is_known_needs_no_check_of_later_system_messages(base, name, provider, sent):
+    settings = settings_for(base, {"model": name}, **provider)
+    exchange = Exchange(Call(settings.model("actor"), IRREGULAR), "actor", settings)
+    assert (exchange.may_lose_instructions, len(system_messages(exchange.body()))) == (False, sent)
+
+
+@pytest.mark.parametrize(
+    ("read", "sent"),
+    [(slice(None), 2), (slice(-1, None), 1), (slice(1), 1), (None, 2)],
+    ids=["reads all", "keeps the last", "keeps the first", "counts nothing"],
+)
+def test_a_later_system_message_goes_as_it_is_unless_the_server_drops_one(server, read, sent):
+    def counting(seen):
+        tokens = read and 20 + len("".join(system_messages(seen.body)[read])) // 4
+        return completion("OK", usage={"prompt_tokens": tokens})
+
+    server.answer = counting
+    results = calls(settings_for(server.url), PLAIN, *[IRREGULAR] * 4, role="actor")
+    assert [getattr(result, "outcome", "done") for result, _ in results].count("returned") == 2
+    assert all(receipt.bill.billed == "yes" for _, receipt in results)
+    assert ["Be kind." in seen.text for seen in server.seen] == [True, False, False, True, True]
+    assert (len(system_messages(server.seen[-1].body)), "Time!" in server.seen[-1].text) == (sent, True)
+
+
+def test_calls_that_start_together_share_one_check_of_the_server(server):
+    results = calls(settings_for(server.url), *[IRREGULAR] * 5, role="actor", together=True)
+    assert ({failure.code for failure, _ in results}, len(server.seen)) == ({"server_check"}, 2)
 
 
 @pytest.mark.parametrize(
@@ -220,8 +255,14 @@ def test_the_instructions_are_the_only_system_message_unless_the_server_keeps_al
     [
         (error(400, metadata={"error_type": "refusal"}), "", "refused"),
         (error(400, metadata={"error_type": "max_tokens_exceeded"}), "", "cut_off"),
-        (error(400, message="Could not finish the message because max_tokens was reached."), "", "cut_off"),
+        (error(400, message=NO_ROOM), "", "cut_off"),
         (error(400, code="data_inspection_failed"), "", "filtered"),
+        (error(400, message="Content Exists Risk"), "", "filtered"),
+        (error(400, message=f"litellm.BadRequestError: OpenAIException - {NO_ROOM}"), "", "cut_off"),
+        (error(400, metadata={"raw": json.dumps({"error": {"message": NO_ROOM}})}), "", "cut_off"),
+        (error(400, metadata={"raw": '{"error": {"code": "content_filter"}}'}), "", "filtered"),
+        (completion("", "sensitive"), "", "filtered"),
+        (completion([{"text": "It is 4.", "thought": True}, {"text": "Try it."}]), "Try it.", "complete"),
         (error(400, code="tool_use_failed", failed_generation="<function"), "<function", "complete"),
         (completion(""), "", "complete"),
         (completion("", usage=None), "", "complete"),
@@ -342,6 +383,13 @@ DAILY = [{"violations": [{"quotaId": "GenerateRequestsPerDayPerProjectPerModel"}
         (error(400, code="json_validate_failed"), "unusable unreadable_reply"),
         (completion("", usage={"prompt_tokens": 0, "completion_tokens": 0}), "fault server_error"),
         (completion(None, None, usage=None), "fault server_error"),
+        (completion("", "length", usage={"total_tokens": 0}), "fault server_error"),
+        *((error(n, message="Insufficient balance"), "blocked quota_exhausted") for n in (200, 403, 500)),
+        (error(400, code="Arrearage"), "blocked quota_exhausted"),
+        (error(429, message="Your team's spending limit has been reached."), "blocked quota_exhausted"),
+        (error(429, message="Rate limit of 150 per 86400s exceeded."), "blocked quota_exhausted"),
+        (error(400, code="content_filter", message="Your account is suspended."), "blocked account_blocked"),
+        (error(200, code="429"), "throttled rate_limited"),
         (
             error(429, code="rate_limit_exceeded", message="Request too large for m"),
             "impossible request_too_large",
@@ -537,11 +585,18 @@ def test_loopback_never_goes_through_a_proxy(server, monkeypatch):
         ),
         ("<thinker>Rodin</thinker>", "<thinker>Rodin</thinker>"),
         ("Close it with </think> next.", "Close it with </think> next."),
-        ("Like so:\n<think>\na\n</think>\n", "Like so:\n<think>\na\n</think>\n"),
+        ("<Thought_Process>4</thought_process><analysis>4</analysis>\nTry it.", "Try it."),
+        ("<reflection>What did you learn?</reflection>", None),
+        ("Try it. <thought>It is 4.</thought>", "Try it."),
+        ("Well\n[THINK]4[/THINK]\nTry it. <think>4</think> Now.", "Well\n\nTry it. Now."),
+        ("好。<think>是4</think>试试。", "好。试试。"),
+        ("Like so:\n```\n<think>\na\n</think>\n```\n", None),
+        ("Wrap it in <think>and</think> tags.", None),
+        ("Open it.\n<think> is the tag.", None),
     ],
 )
 def test_reasoning_is_no_part_of_a_reply(text, shown):
-    assert without_thinking(text) == shown
+    assert without_thinking(text) == (text if shown is None else shown)
 
 
 def test_a_trial_says_what_answered_or_why_not(server, monkeypatch):

@@ -21,6 +21,7 @@ CAUSES = {
     "request_refused": "the provider refused the request",
     "request_filtered": "the provider's content filter rejected the request",
     "request_adapted": "the server refused the form of the request; the next try uses another",
+    "server_check": "it waited for a check that the server reads every system message",
     "cache_warming": "it waited for another call to cache the instructions",
     "reply_too_large": "the response was larger than 8 MiB; set max_tokens under [{role}]",
     "quota_exhausted": "the provider says that quota or credit is used up; add some",

@@ -94,7 +94,8 @@ class Anthropic(HttpProvider):
         if not isinstance(content, list):
             raise malformed("The response has no list of content blocks.")
         uses = [block for block in map(mapping, content) if block.get("type") == "tool_use"]
-        usage = mapping(body.get("usage"))
+        # A gateway that lost its upstream may answer with no content and nothing else.
+        usage = mapping(body.get("usage")) or ({} if body.get("stop_reason") else {"input_tokens": 0})
         # Unlike OpenAI's, these three counts do not overlap.
         fresh = count(usage, "input_tokens")
         cached = count(usage, "cache_read_input_tokens") or 0

@@ -39,6 +39,9 @@ class Capabilities:
         if taken or self.takes_schema(model) is None:
             self._learned[key_of(model)]["structured_output"] = taken
 
+    def note_system_messages(self, model: Model, *, reads_all: bool) -> None:
+        self._learned[key_of(model)]["later_system_messages"] = reads_all
+
     def learn(self, provider: Provider, call: Call, settings: ProviderSettings, error: ProviderError) -> bool:
         """Whether the server's words refuse the form of this request, so that the next try will differ."""
         if changes := provider.adapt(call, settings, error):

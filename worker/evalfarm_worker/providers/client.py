@@ -18,6 +18,7 @@ from evalfarm_worker.providers.exchange import Exchange, Receipt
 from evalfarm_worker.providers.http import Http
 from evalfarm_worker.providers.provider import Provider
 from evalfarm_worker.providers.registry import new_provider
+from evalfarm_worker.providers.system_messages import SystemMessageCheck
 
 __all__ = ["Client", "Receipt"]
 
@@ -35,10 +36,14 @@ class Client:
         self._warmer = Warmer()
         self._senders: dict[str, Provider] = {}
         self._schema_trials: defaultdict[Key, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._system_checks: defaultdict[Key, SystemMessageCheck] = defaultdict(SystemMessageCheck)
 
     async def call(self, call: Call, role: Role, settings: Settings, receipt: Receipt) -> Reply:
         """Raises `NoResult` if there is no reply. Neither holds the key."""
         exchange = Exchange(call, role, settings, self.capabilities)
+        if exchange.may_lose_instructions:
+            await self._check_system_messages(call, role, settings, receipt)
+            raise NoResult("returned", "server_check")
         warms = call.shared_prefix and not call.model.is_application
         try:
             if not warms or exchange.endpoint.settings.prompt_cache is False:
@@ -67,6 +72,19 @@ class Client:
         finally:
             receipt.seconds = round(time.monotonic() - started, 4)
         return exchange.read(response, receipt)
+
+    async def _check_system_messages(
+        self, call: Call, role: Role, settings: Settings, receipt: Receipt
+    ) -> None:
+        """At most one tiny request goes in place of the call, so it is paced, counted and capped as one."""
+        check = self._system_checks[key_of(call.model)]
+        await check.advance(
+            lambda tiny: self._send(
+                Exchange(Call(call.model, tiny), role, settings, self.capabilities), receipt
+            )
+        )
+        if check.reads_all is not None:
+            self.capabilities.note_system_messages(call.model, reads_all=check.reads_all)
 
     async def _try_schema(self, call: Call, role: Role, settings: Settings, receipt: Receipt) -> None:
         """Finds out whether an unexplained refusal was of the schema, with requests that hold no case.

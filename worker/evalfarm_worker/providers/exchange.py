@@ -20,6 +20,7 @@ from evalfarm_worker.providers.calls import Call, Reply, Response, malformed, st
 from evalfarm_worker.providers.capabilities import Capabilities
 from evalfarm_worker.providers.endpoints import endpoint_of
 from evalfarm_worker.providers.failures import OUTCOMES, ProviderError
+from evalfarm_worker.providers.openai import reads_every_system_message
 from evalfarm_worker.providers.reasoning import without_opened_thinking
 from evalfarm_worker.providers.registry import provider_for
 from evalfarm_worker.redaction import Scrubber
@@ -67,6 +68,18 @@ class Exchange:
     def schema_is_untried(self) -> bool:
         """Whether the request carries a schema that nothing has yet shown the server to accept."""
         return self.call.request.shape is not None and self._settings.structured_output is None
+
+    @property
+    def may_lose_instructions(self) -> bool:
+        """Whether the body has a later system message, and the server is not yet known to read them all."""
+        call, settings = self.call, self._settings
+        if settings.later_system_messages is not None or all(
+            line.role != "system" for line in call.request.messages
+        ):
+            return False
+        cautious = settings.model_copy(update={"later_system_messages": False})
+        is_unknown = reads_every_system_message(call.model) is None
+        return is_unknown and self.body() != self.provider.body(call, cautious)
 
     def body(self) -> dict[str, Any]:
         request = self.call.request
@@ -151,7 +164,7 @@ class Exchange:
 def _is_hollow(reply: Reply) -> bool:
     """Whether no model saw the request. A model's own empty reply has read its input."""
     said = reply.text.strip() or reply.tool_calls or reply.reasoning or reply.output_tokens
-    return reply.input_tokens == 0 and reply.ending == "complete" and not said
+    return reply.input_tokens == 0 and reply.ending in ("complete", "cut_off") and not said
 
 
 def _is_json_object(text: str) -> bool:

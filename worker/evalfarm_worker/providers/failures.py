@@ -6,12 +6,14 @@ whose fault it is from whether other calls succeed.
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from evalfarm_core.model.jobs import Outcome
-from evalfarm_worker.providers.calls import Response, mapping, sequence, string
+from evalfarm_worker.providers.calls import Response, count, mapping, sequence, string
 from evalfarm_worker.providers.limits import wait_in_error, wait_in_headers
 
 OUTCOMES: dict[str, Outcome] = {
@@ -33,6 +35,8 @@ OUTCOMES: dict[str, Outcome] = {
 # Further on, a message may be quoting the request, and a case can say anything.
 _MESSAGE_READ = 400
 _SHORT_WAIT_SECONDS = 120
+# As in "litellm.BadRequestError: OpenAIException - " or "Error code: 400 - ", before the vendor's words.
+_GATEWAY_PREFIX = re.compile(r"^(?:[\w.]*(?:error|exception)(?: code: \d+)?(?::| -) ?)+")
 
 
 class _Kind(NamedTuple):
@@ -48,20 +52,27 @@ _SPENT = _kind(
     "insufficient_quota credit_balance_exhausted organization_spend_limit_exceeded budget_exceeded "
     "project_spend_limit_exceeded organization_usage_limit_exceeded api_key_spend_limit_exceeded "
     "billing_not_active billing_hard_limit_reached billing_error enforced_spend_limit_reached "
-    "contract_spend_limit_reached",
-    r"specified (workspace )?api usage limits|credit balance is too low|insufficient (credits|balance)"
-    r"|key limit exceeded|budget (has been |is )?exceeded|exceeded.{0,30}(budget\b|spend(ing)? (cap|limit))"
-    r"|credits (are|have been) (depleted|exhausted)",
+    "contract_spend_limit_reached insufficient_user_quota insufficient_credits insufficient_balance "
+    "insufficient_funds exceeded_current_quota_error arrearage",
+    r"specified (workspace )?api usage limits|key limit exceeded|余额不足"
+    r"|insufficient (account )?(credit|balance|funds)|balance is (too low|insufficient|not enough)"
+    r"|(exceeded|reached|exhausted).{0,30}(budget\b|spend(ing)? (cap|limit))"
+    r"|(budget|spend(ing)? (cap|limit)) (has been |is |was )?(exceeded|reached|exhausted|spent|used up)"
+    r"|credits? ((are|is|have been|has been) )?(depleted|exhausted|used up)|(out of|no more) credit",
 )
 # A rolling daily quota frees room bit by bit, so these are spent only if no short wait comes with them.
 _LONG_QUOTA = _kind(
     "payment_required",
-    r"per[ -]day\b|\b(daily|monthly) .{0,20}(quota|limit)|token quota is exceeded|out of call volume quota",
+    r"per[ _-]?(day|month)|per 86400|\b(daily|weekly|monthly)[ _].{0,20}(quota|limit)"
+    r"|token quota is exceeded|out of call volume quota",
 )
 _BY_CODE_OR_WORDS = {
     "account_blocked": _kind(
         "cmek_key_disabled cmek_key_network_blocked organization_on_hold inference_geo_required "
-        "account_deactivated unsupported_country_region_territory"
+        "account_deactivated access_terminated unsupported_country_region_territory",
+        # Such a message may go on to name a content policy, and must not pass for a filter on one request.
+        r"\b(account|organi[sz]ation|resource) (has been|is|was) (temporarily )?"
+        r"(suspended|blocked|deactivated|disabled|terminated|on hold)",
     ),
     "request_too_large": _kind(
         "context_length_exceeded exceed_context_size_error request_too_large string_above_max_length "
@@ -72,10 +83,13 @@ _BY_CODE_OR_WORDS = {
     ),
     "request_filtered": _kind(
         "content_filter content_policy_violation cyber_policy bio_policy misalignment_policy_violation "
-        "responsibleaipolicyviolation data_inspection_failed datainspectionfailed",
+        "responsibleaipolicyviolation data_inspection_failed datainspectionfailed moderation_blocked "
+        "sensitivecontentdetected inputtextsensitivecontentdetected outputtextsensitivecontentdetected "
+        "prohibited_content content_filtered",
         # `invalid_prompt` is a filter at OpenAI but a malformed message at OpenRouter, so the words decide.
         r"content (filtering|management) policy|requires moderation|(input|prompt) was flagged"
-        r"|^invalid prompt.{0,100}(safety reasons|usage polic)",
+        r"|^invalid prompt.{0,100}(safety reasons|usage polic)|^content exists risk|contentpolicyviolation"
+        r"|may contain inappropriate content|不安全或敏感内容|^content violates usage guidelines",
     ),
     "model_refused": _kind("refusal"),
     "cap_spent": _kind("max_tokens_exceeded", r"^could not finish the (message|tool call)"),
@@ -129,12 +143,20 @@ def error_in(response: Response) -> ProviderError | None:
     if succeeded and not error and "error" not in (outer.get("object"), outer.get("type")):
         return None
     said = (error, outer.get("message"), outer.get("Message"), outer.get("detail"), body)
-    fields = mapping(error) or outer | {"message": next(filter(None, map(string, said)), "")}
+    fields = _unwrapped(mapping(error) or outer | {"message": next(filter(None, map(string, said)), "")})
     if succeeded:
-        own, codes = fields.get("code"), _codes(fields)
+        own, codes = count(mapping(error) or outer, "code"), _codes(fields)
         named = next((meant for code, meant in _STATUSES.items() if code in codes), 500)
-        status = own if isinstance(own, int) and 400 <= own < 600 else named
+        status = own if own and 400 <= own < 600 else named
     return ProviderError(_classify(status, fields, response.headers), status, fields)
+
+
+def _unwrapped(fields: dict[str, Any]) -> dict[str, Any]:
+    """OpenRouter says only "Provider returned error", and passes the vendor's own error on as text."""
+    with suppress(ValueError, RecursionError):
+        raw = mapping(json.loads(string(mapping(fields.get("metadata")).get("raw"))))
+        return fields | {name: value for name, value in (mapping(raw.get("error")) or raw).items() if value}
+    return fields
 
 
 def _message(fields: Mapping[str, Any]) -> str:
@@ -158,11 +180,12 @@ def _codes(fields: Mapping[str, Any]) -> frozenset[str]:
 
 def _classify(status: int, fields: Mapping[str, Any], headers: Mapping[str, str]) -> str:
     codes, message = _codes(fields), _message(fields)
+    texts = message, _GATEWAY_PREFIX.sub("", message)
 
     def says(kind: _Kind) -> bool:
-        return not kind.codes.isdisjoint(codes) or bool(
-            status < 500 and kind.words and kind.words.search(message)
-        )
+        # A 5xx is about the server, whatever its words seem to say of the request.
+        words = kind.words if status < 500 or kind in (_SPENT, _LONG_QUOTA) else None
+        return not kind.codes.isdisjoint(codes) or bool(words and any(map(words.search, texts)))
 
     asked_to_wait = wait_in_headers(headers)
     short_wait = 0 < (asked_to_wait or wait_in_error(fields) or 0) <= _SHORT_WAIT_SECONDS

@@ -48,13 +48,23 @@ _ENDINGS: dict[str, Ending] = {
     "length": "cut_off",
     "max_tokens": "cut_off",
     "model_length": "cut_off",
+    "model_context_window_exceeded": "cut_off",
     "content_filter": "filtered",
     "safety": "filtered",
     "prohibited_content": "filtered",
     "recitation": "filtered",
+    "blocklist": "filtered",
+    "spii": "filtered",
+    "sensitive": "filtered",
+    "content_filtered": "filtered",
+    "guardrail_intervened": "filtered",
     "refusal": "refused",
     "error": "spoiled",
     "abort": "spoiled",
+    "aborted": "spoiled",
+    "cancelled": "spoiled",
+    "timeout": "spoiled",
+    "network_error": "spoiled",
     "insufficient_system_resource": "spoiled",
 }
 # What servers want back with the results of a tool step. Gemini's signature is inside each call.
@@ -141,11 +151,18 @@ def fitted(call: Call, settings: ProviderSettings) -> tuple[str, list[Line]]:
     system, turns = system_and_turns(call.request)
     if settings.alternating_roles:
         return system, alternating(turns)
-    # Some servers, such as Gemini's, keep only the last system message, and so drop the instructions.
-    keeps_all = settings.later_system_messages
-    if keeps_all is None:
-        keeps_all = is_openai(call.model.base_url)
-    return system, turns if keeps_all else without_system(turns)
+    reads_all = settings.later_system_messages
+    if reads_all is None:
+        reads_all = reads_every_system_message(call.model)
+    return system, without_system(turns) if reads_all is False else turns
+
+
+def reads_every_system_message(model: Model) -> bool | None:
+    """None if it is not known. Gemini's compatible endpoint keeps only the last one."""
+    if is_openai(model.base_url):
+        return True
+    is_google = (urlsplit(model.base_url).hostname or "").endswith(".googleapis.com")
+    return False if is_google or "gemini" in model.name.lower() else None
 
 
 @lru_cache(maxsize=256)
@@ -194,6 +211,8 @@ def token_counts(usage: dict[str, Any]) -> dict[str, Any]:
         # A gateway that passes Anthropic's counts through leaves these out of the prompt's.
         read += cached + stored
     total = count(usage, "total_tokens")
+    if read is None and total == 0:
+        read = 0
     if read and total and total - read > (written or 0):
         # Some servers leave reasoning out of the completion, but bill it.
         written = total - read
@@ -236,7 +255,9 @@ def _tool_call(fields: dict[str, Any]) -> ToolCall:
 def _text_and_refusal(message: dict[str, Any]) -> tuple[str, str]:
     content, refusal = message.get("content"), string(message.get("refusal"))
     if isinstance(content, list):
-        blocks = [{"text": block} if isinstance(block, str) else block for block in content]
+        blocks = [{"text": block} if isinstance(block, str) else mapping(block) for block in content]
+        # Gemini marks its reasoning on a block of text.
+        blocks = [block for block in blocks if not block.get("thought")]
         return blocks_of(blocks, "text"), refusal or blocks_of(blocks, "refusal")
     if content is not None and not isinstance(content, str):
         raise malformed("The message's content is neither text nor a list of blocks.")
