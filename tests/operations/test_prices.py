@@ -14,6 +14,7 @@ from evalfarm_core.settings.schema import Settings
 ANTHROPIC = {"api": "anthropic", "base_url": "https://api.anthropic.com"}
 OPENAI = {"base_url": "https://api.openai.com/v1"}
 SONNET = "claude-sonnet-4-5"
+CHEAP = {"provider": "main", "model": "dear", "input_price_per_million": 1, "output_price_per_million": 1}
 
 
 def settings_of(provider, model, **prices):
@@ -67,6 +68,38 @@ def test_a_run_keeps_its_prices_until_the_settings_give_others_for_the_same_mode
     model = settings_of(OPENAI, "dear", input=9, output=9).model("actor")
     assert prices_of(model, "actor", settings_of(OPENAI, "cheap", input=1, output=1)).input == 9
     assert prices_of(model, "actor", settings_of(OPENAI, "dear", input=2, output=2)).input == 2
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"providers": {"main": {"base_url": "https://cheap.example/v1"}}, "actor": CHEAP},
+        {"actor": CHEAP | {"options": {"service_tier": "flex"}}},
+        {"actor": CHEAP | {"model": "other"}, "judge": CHEAP},
+    ],
+    ids=["address", "options", "another role"],
+)
+def test_prices_that_are_meant_for_other_calls_leave_a_run_alone(change):
+    model = settings_of(OPENAI, "dear", input=9, output=9).model("actor")
+    assert (
+        prices_of(model, "actor", Settings.model_validate({"providers": {"main": OPENAI}} | change)).input
+        == 9
+    )
+
+
+def test_two_sections_for_one_model_keep_their_own_prices():
+    fast = CHEAP | {"options": {"service_tier": "priority"}, "input_price_per_million": 5}
+    settings = Settings.model_validate(
+        {"providers": {"main": OPENAI}, "actor": CHEAP, "models": {"fast": fast}}
+    )
+    assert prices_of(settings.named_model("fast"), "actor", settings).input == 5
+
+
+def test_a_dearer_tier_of_service_gets_no_list_price():
+    actor = {"provider": "main", "model": "gpt-5.6", "options": {"service_tier": "priority"}}
+    assert (
+        Settings.model_validate({"providers": {"main": OPENAI}, "actor": actor}).model("actor").prices is None
+    )
 
 
 def test_a_local_server_never_loads_the_table():

@@ -16,6 +16,7 @@ _FIELDS = {
     "cached_input": "cache_read_mtok",
     "cache_write": "cache_write_mtok",
 }
+_STANDARD_TIERS = (None, "auto", "default", "standard", "standard_only")
 
 
 def list_prices(base_url: str, name: str) -> Prices | None:
@@ -24,6 +25,11 @@ def list_prices(base_url: str, name: str) -> Prices | None:
     A name alone is not enough: a gateway or a local server may charge anything for it.
     """
     return _look_up(base_url, name, datetime.now(UTC).date()) if _may_be_a_vendor(base_url) else None
+
+
+def has_standard_prices(options: dict[str, Any]) -> bool:
+    """False if the options ask for a tier of service with prices of its own, such as "priority"."""
+    return all(options.get(name) in _STANDARD_TIERS for name in ("service_tier", "speed"))
 
 
 def _may_be_a_vendor(base_url: str) -> bool:

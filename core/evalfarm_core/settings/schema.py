@@ -27,7 +27,7 @@ from evalfarm_core.prompts.templates import prompt_for
 from evalfarm_core.records import Record
 from evalfarm_core.settings.broker_tls import verifying
 from evalfarm_core.settings.guidance import read_guidance
-from evalfarm_core.settings.list_prices import list_prices
+from evalfarm_core.settings.list_prices import has_standard_prices, list_prices
 
 Policy = Literal["strict", "large-pack", "sequential"]
 Positive = Annotated[float, Field(gt=0)]
@@ -95,7 +95,7 @@ class ProviderSettings(_Section):
     alternating_roles: bool | None = None
     """Whether user and assistant must take turns. Unset: not until the server says so."""
     later_system_messages: bool | None = None
-    """Whether the server keeps every system message. Unset: only OpenAI's and Azure's are trusted to."""
+    """Whether the server reads every system message. Unset: a worker finds out."""
     prompt_cache: bool | None = None
     """Whether to mark shared instructions for caching. Unset: where the model is known to take a mark."""
     batch_poll_seconds: Positive = 30
@@ -375,7 +375,8 @@ class Settings(_Section):
             version=provider.version,
             traits=None if traits == BUILT_IN.get(provider.api) else traits,
         )
-        listed = None if traits.application else list_prices(provider.base_url, model.name)
+        is_listed = not traits.application and has_standard_prices(section.options)
+        listed = list_prices(provider.base_url, model.name) if is_listed else None
         prices = section.prices(listed, cache_marks=self.marks_cache(model))
         return model.model_copy(update={"prices": prices})
 
