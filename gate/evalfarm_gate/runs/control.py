@@ -1,4 +1,4 @@
-"""Opening, pausing, resuming and cancelling a run."""
+"""Pausing, resuming and cancelling a run."""
 
 from __future__ import annotations
 
@@ -6,14 +6,8 @@ from evalfarm_core.protocol.run_control import Caps, PauseReason
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.runs import steps
 from evalfarm_gate.runs.promotion.repair import is_repairable, reopened
-from evalfarm_gate.runs.state import Run, load_run
+from evalfarm_gate.runs.state import Run, load_run, post
 from evalfarm_gate.runs.submitting.admission import require_enforceable
-from evalfarm_storage.open_runs import OpenRun, add_open_run
-
-
-def post(project: Project, run_id: str, epoch: int) -> None:
-    """Add the run to the index of open runs. Do so before writing its state, or a crash could hide it."""
-    add_open_run(project.farm.backend, OpenRun(project.name, run_id, epoch), project.farm.clock())
 
 
 def pause(project: Project, run_id: str, by: str) -> Run:

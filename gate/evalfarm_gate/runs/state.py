@@ -24,7 +24,7 @@ from evalfarm_core.settings.schema import Policy
 from evalfarm_gate.policy import RULES_VERSION, GatePolicy, Terms, find_policy
 from evalfarm_gate.project.context import ID_PATTERN, Project
 from evalfarm_gate.scoring.reports import SplitReport
-from evalfarm_storage.open_runs import progress_ref, run_ref
+from evalfarm_storage.open_runs import OpenRun, add_open_run, progress_ref, run_ref
 from evalfarm_storage.store import Held
 
 T = TypeVar("T", bound=Stored)
@@ -291,6 +291,11 @@ def load_run(project: Project, run_id: str) -> Run:
     if run := find_run(project, run_id):
         return run
     raise NotFound(f'Project "{project.name}" has no run "{run_id[:80]}". `evalfarm runs list` shows them.')
+
+
+def post(project: Project, run_id: str, epoch: int) -> None:
+    """Add the run to the index of open runs. Do so before writing its state, or a crash could hide it."""
+    add_open_run(project.farm.backend, OpenRun(project.name, run_id, epoch), project.farm.clock())
 
 
 def run_ids(project: Project) -> list[str]:

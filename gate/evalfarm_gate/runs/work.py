@@ -16,7 +16,7 @@ from evalfarm_core.model.roles import Role
 from evalfarm_core.records import Digest, Stored
 from evalfarm_gate.project import ledger
 from evalfarm_gate.project.packs import StoredSplit, parts_of_families
-from evalfarm_gate.runs.savings.batching import by_batch
+from evalfarm_gate.runs.batching import by_batch
 from evalfarm_gate.runs.state import Run, Stage, StageName, required
 from evalfarm_gate.scoring.marking import Keep
 from evalfarm_gate.scoring.reports import SplitReport

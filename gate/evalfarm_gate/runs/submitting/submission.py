@@ -12,11 +12,10 @@ from evalfarm_gate.project import ledger
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.project.names import note_project
 from evalfarm_gate.project.packs import StoredPack
-from evalfarm_gate.runs.control import post
+from evalfarm_gate.runs.batching import one_of_each_provider
 from evalfarm_gate.runs.kinds import kind_of
 from evalfarm_gate.runs.promotion import no_worse
-from evalfarm_gate.runs.savings.batching import one_of_each_provider
-from evalfarm_gate.runs.state import Run, Spec, State, find_run, load_run
+from evalfarm_gate.runs.state import Run, Spec, State, find_run, load_run, post
 from evalfarm_gate.runs.submitting import admission
 from evalfarm_gate.runs.submitting.draft import Draft
 from evalfarm_gate.runs.submitting.spec import freeze
@@ -53,7 +52,7 @@ def submit(project: Project, request: RunRequest, pack: StoredPack, by: str) -> 
                 claim = project.store.update_ref(_key_ref(request.key), _Claim, lambda first: first or mine)
     if claim.request != asked:
         raise BadInput(
-            f"That key already started run {claim.run}, with another pack, candidate or kind. "
+            f"That key already started run {claim.run}, with another pack, candidate, kind or option. "
             "Use a new key for a new request.",
             code="key_reused",
         )
