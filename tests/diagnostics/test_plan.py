@@ -196,3 +196,54 @@ def test_what_no_run_could_take_is_bad_input(workspace, words, message):
     found = plan(workspace, *words, cases=make_cases(("train", "validation")), exit=2)
 
     assert message in found["error"]["message"]
+
+
+def test_a_sweep_is_planned_with_each_arms_own_model_and_text(workspace):
+    dear = "input_price_per_million = 200\noutput_price_per_million = 800\nmax_tokens = 500\n"
+    sections = (
+        f'[models.{name}]\nprovider = "simulated"\nmodel = "evalfarm-simulated-actor-{name}"\n{prices}'
+        for name, prices in (("small", PRICES), ("large", dear))
+    )
+    workspace.configure("".join(sections), role_extra=PRICES)
+    workspace.init()
+    long = workspace.write("long.md", BETTER + " Be kind." * 400)
+    words = (
+        "sweep",
+        "--cases",
+        workspace.pack(),
+        "--revision",
+        "active",
+        "--revision",
+        long,
+        "--label",
+        "a=b",
+    )
+
+    small, large, both = (
+        workspace.json("plan", *words, "--model", each) for each in ("small", "large", "small,large")
+    )
+    spent = workspace.json(*words, "--model", "small,large")["usage"]
+
+    assert both["calls"] == spent["calls"] == 48
+    assert both["cost"] == pytest.approx(small["cost"] + large["cost"])
+    assert both["by_role"]["actor"]["input_tokens"] == pytest.approx(
+        spent["by_role"]["actor"]["input_tokens"], rel=0.35
+    )
+    assert codes(workspace.json("plan", *words, "--model", "large,small", "--max-cost", 1)) == [
+        "bad_settings"
+    ]
+
+
+def test_a_plan_follows_an_earlier_run_into_its_reuse_its_rejudge_and_its_promotion(workspace):
+    workspace.init()
+    part = ("--where", f"family={families_of(make_cases(), 'validation')[0]}", "--repeats", 3)
+    run = workspace.experiment("compare", None, BETTER, *part, exit=1)["id"]
+    before = stored(workspace)
+    rejudge, promotion = (workspace.json("plan", *kind, "--from", run) for kind in (["rejudge"], []))
+    assert stored(workspace) == before
+
+    again = plan(workspace, *part, "--reuse", candidate=BETTER)
+
+    assert (again["kind"], again["calls"], again["savings"]["reuse"]["calls"]) == ("compare", 0, 12)
+    assert rejudge["calls"] == workspace.json("runs", "rejudge", run)["usage"]["calls"] == 6
+    assert promotion["calls"] == workspace.json("promote", "--from", run)["usage"]["calls"] == 48

@@ -62,7 +62,9 @@ def test_under_validation_a_candidate_has_one_try(workspace):
 
     rejected = promote(workspace, worse, exit=1)
     calls = workspace.calls
-    error = promote(workspace, worse + " \n", cases=CASES + make_cases("train"), exit=4)["error"]
+    error = promote(
+        workspace, worse.replace(". ", ".\u200b \n\n\u00a0"), cases=CASES + make_cases("train"), exit=4
+    )["error"]
 
     assert (error["code"], workspace.calls) == ("already_tried", calls)
     assert rejected["id"] in error["message"]

@@ -8,6 +8,7 @@ from pydantic import Field, StrictBool, StringConstraints
 
 from evalfarm_core.api.base import Document, Open, Problem
 from evalfarm_core.api.requests import (
+    MAX_VARIANTS,
     CapsRequest,
     Instructions,
     ModelChoice,
@@ -15,6 +16,8 @@ from evalfarm_core.api.requests import (
     Repeats,
     Rounds,
     RunId,
+    SweptRevision,
+    Variant,
     Where,
 )
 from evalfarm_core.api.runs import Caps, StageName
@@ -23,7 +26,7 @@ from evalfarm_core.model.goals import Goal
 from evalfarm_core.model.roles import Role
 from evalfarm_core.settings.schema import Policy
 
-PlannedKind = Literal["teaching-bench", "compare", "promote", "auto-improve", "try"]
+PlannedKind = Literal["teaching-bench", "compare", "promote", "auto-improve", "try", "sweep", "rejudge"]
 
 
 class PlanRequest(CapsRequest):
@@ -44,6 +47,8 @@ class PlanRequest(CapsRequest):
     force: StrictBool = False
     reuse: StrictBool = False
     batch: StrictBool = False
+    variants: Annotated[tuple[Variant, ...], Field(max_length=MAX_VARIANTS)] = ()
+    revisions: Annotated[tuple[SweptRevision, ...], Field(max_length=MAX_VARIANTS)] = ()
     gain: Annotated[float, Field(ge=-1, le=1, strict=True)] | None = None
     """The candidate's true gain in score, for the chances. By default 0.1, or 0 for the goal no-worse."""
 

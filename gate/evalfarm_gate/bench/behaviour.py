@@ -73,7 +73,7 @@ def _scores(run: Run) -> Iterator[tuple[_Alike, RunScore]]:
 
 
 def _arms(run: RunDocument) -> Iterator[tuple[Split | None, str | None, float | None]]:
-    benched = run.incumbent if run.kind == "auto-improve" else run.candidate or run.incumbent
+    benched = run.incumbent if run.gated and "train" in run.splits else run.candidate or run.incumbent
     if not run.splits:
         yield None, benched, None
     for name, split in run.splits.items():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 from evalfarm_core.api.base import Problem
 from evalfarm_core.api.plans import (
@@ -26,13 +26,16 @@ from evalfarm_core.settings.pricing import prices_of
 from evalfarm_core.settings.schema import Policy
 from evalfarm_gate.improve import briefing
 from evalfarm_gate.planning import workload
+from evalfarm_gate.planning.rates import Rates
+from evalfarm_gate.planning.rejudging import rejudge_stages
 from evalfarm_gate.planning.savings import rates_for, with_savings
-from evalfarm_gate.planning.workload import Calls, Stage, together
+from evalfarm_gate.planning.workload import Calls, Models, Stage, together
 from evalfarm_gate.policy import RULES_VERSION, Forecast, PackShape, Terms, find_policy, policies_to_forecast
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.project.packs import StoredPack, split_of
 from evalfarm_gate.project.portions import shuffled
 from evalfarm_gate.project.revision_models import section_title
+from evalfarm_gate.runs.batching import batched
 from evalfarm_gate.runs.partial import selection
 from evalfarm_gate.runs.state import LATER_LOOK, SPLIT_OF_STAGE, StageName
 from evalfarm_gate.runs.submitting import admission
@@ -45,7 +48,8 @@ _USUAL_GAIN = {"better": 0.1, "no-worse": 0.0}
 
 
 def make_plan(project: Project, request: PlanRequest, pack: StoredPack) -> PlanDocument:
-    return _Planner(project, request, pack).document()
+    planner = _RejudgePlanner if request.kind == "rejudge" else _Planner
+    return planner(project, request, pack).document()
 
 
 class _Planner:
@@ -55,12 +59,8 @@ class _Planner:
         shared = request.model_dump(include=set(RunRequest.model_fields))
         self.run = RunRequest.model_validate({**shared, "kind": self.name})
         self.draft = draft = Draft(project, self.run, pack)
-        self.kind, self.settings, self.used, self.roles = (
-            draft.kind,
-            draft.settings,
-            draft.splits,
-            draft.roles,
-        )
+        self.kind, self.settings = draft.kind, draft.settings
+        self.used, self.roles = draft.splits, draft.roles
         self.rates = rates_for(draft)
         self.repeats = request.repeats or self.settings.run.repeats
         self.gain = _USUAL_GAIN[request.goal] if request.gain is None else request.gain
@@ -85,7 +85,7 @@ class _Planner:
             sizes = FamilySizes(store, stored)
             ranked = sorted(sizes, key=lambda family: -sizes[family]) if largest else shuffled(sizes, "plan")
             families = set(ranked[:portion])
-        return workload.profile(store, stored, self.draft.models, self.draft.candidate_actor, families)
+        return workload.profile(store, stored, self.draft.models, self.draft.actors, families)
 
     @cached_property
     def powers(self) -> dict[Split, Forecasts]:
@@ -144,7 +144,7 @@ class _Planner:
                 )
                 for split, each in self.profiles.items()
             },
-            notes=list(self._notes(expected)),
+            notes=list(dict.fromkeys(self._notes(expected))),
             assumptions=list(dict.fromkeys(self._assumptions())),
         )
 
@@ -163,7 +163,9 @@ class _Planner:
             elif split == "train":
                 profile = self.profiles[split]
                 passes = stage.episodes / profile.cases if stage.episodes else repeats * stage.share
-                yield workload.split_stage(split, profile, [candidate] * stage.arms, passes)
+                known = [utf8_length(each.instructions) for each in self.draft.revisions if each]
+                arms = known if len(known) == stage.arms else [candidate] * stage.arms
+                yield workload.split_stage(split, profile, arms, passes)
             else:
                 yield from self._looks(split, [incumbent, candidate])
 
@@ -213,9 +215,12 @@ class _Planner:
         would = whole.calls > calls or (whole.cost or 0) + headroom > cost
         return would, would or whole.most_calls > calls or (whole.worst_cost or 0) > cost
 
+    def _checks(self) -> Iterator[admission.Check]:
+        yield from admission.prerequisites(self.draft)
+        yield from admission.checks(self.draft, self.rates.called(), naming_cases=False)
+
     def _refusals(self) -> Iterator[Problem]:
-        checks = admission.checks(self.draft, self.rates.called(), naming_cases=False)
-        for check in (*admission.prerequisites(self.draft), *checks):
+        for check in self._checks():
             try:
                 check()
             except (BadInput, Refused) as refusal:
@@ -244,7 +249,7 @@ class _Planner:
         yield from ASSUMPTIONS
         if len(self.used) > 1:
             yield "The run goes through every stage. One that fails validation stops there, and costs less."
-        if not self.incumbent.base:
+        if self.kind.needs_pointer(self.run) and not self.incumbent.base:
             stand_in = "be as long as those given" if self.candidate.base else "be empty"
             yield f"There is no active revision, so its instructions are taken to {stand_in}."
         elif "instructions" in self.kind.takes and self.kind.gated and self.draft.candidate is None:
@@ -264,13 +269,35 @@ class _Planner:
             yield "The chance of passing both splits is the product of theirs."
 
 
+class _RejudgePlanner(_Planner):
+    """Its calls follow from an earlier run's episodes, not from the pack."""
+
+    def __init__(self, project: Project, request: PlanRequest, pack: StoredPack) -> None:
+        super().__init__(project, request, pack)
+        self.roles, settings = ["judge"], self.draft.named_settings
+        judge = settings.model("judge") if settings.judge else None
+        models: Models = {"judge": batched(judge) if request.batch else judge} if judge else {}
+        self._judging = list(rejudge_stages(self.draft, models))
+        self._calls_the_judge = any(stage.expected for stage in self._judging)
+        self.rates = Rates(settings, models if self._calls_the_judge else {}, ())
+
+    def _stages(self) -> Iterator[Stage]:
+        return iter(self._judging)
+
+    def _checks(self) -> Iterator[admission.Check]:
+        if self._calls_the_judge:
+            yield partial(self.settings.model, "judge")
+        yield from super()._checks()
+
+
 def _usual_kind(request: PlanRequest, pack: StoredPack) -> PlannedKind:
-    changed = request.instructions is not None or request.model is not None
-    if request.goal == "no-worse" or (changed and (request.where or request.repeats)):
-        return "compare"
-    if "train" in pack.splits and request.instructions is None and not (request.model or request.from_run):
+    if request.variants or request.revisions:
+        return "sweep"
+    changed = request.instructions is not None or request.model or request.from_run
+    if "train" in pack.splits and not changed and request.goal == "better":
         return "teaching-bench"
-    return "promote" if "holdout" in pack.splits else "compare"
+    cannot_promote = request.where or request.repeats or request.reuse or "holdout" not in pack.splits
+    return "compare" if cannot_promote or request.goal == "no-worse" else "promote"
 
 
 def _chances(*splits: Forecasts) -> dict[Policy, float] | None:

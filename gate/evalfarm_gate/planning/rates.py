@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from evalfarm_core.api.plans import Amounts
@@ -25,11 +26,12 @@ class Rates:
     settings: Settings
     models: Models
     """Of the roles that the settings fill."""
-    candidate_actor: Model | None = None
+    actors: Sequence[Model]
+    """As `Draft.actors`."""
 
     def called(self) -> list[tuple[Role, Model]]:
-        called = list(self.models.items())
-        return [*called, ("actor", self.candidate_actor)] if self.candidate_actor else called
+        actors: list[tuple[Role, Model]] = [("actor", actor) for actor in self.actors]
+        return actors + [(role, model) for role, model in self.models.items() if role != "actor"]
 
     def amounts(self, expected: Calls, most: Calls) -> Amounts:
         return Amounts(
@@ -91,7 +93,9 @@ class Rates:
         return any(model.limit_tokens(call.input_tokens, model.max_tokens) > limit for call in own)
 
     def _model(self, call: Call) -> Model | None:
-        return self.candidate_actor if call.swapped else self.models.get(call.role)
+        if call.role == "actor" and self.actors:
+            return self.actors[call.actor]
+        return self.models.get(call.role)
 
     def _prices(self, call: Call) -> Prices | None:
         model = self._model(call)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
-from itertools import chain
+from itertools import chain, cycle
 
 from evalfarm_core.api.plans import PlannedReuse, PlannedSavings
 from evalfarm_core.errors import BadInput
@@ -16,7 +16,8 @@ from evalfarm_core.records import digest_of
 from evalfarm_gate.planning.rates import Rates
 from evalfarm_gate.planning.workload import Calls, Stage, together
 from evalfarm_gate.project.packs import split_of
-from evalfarm_gate.runs.savings.batching import batched, require_batch_apis
+from evalfarm_gate.runs.batching import batched, require_batch_apis
+from evalfarm_gate.runs.partial import selection
 from evalfarm_gate.runs.savings.keys import Keys
 from evalfarm_gate.runs.savings.lookup import Lookup, Match
 from evalfarm_gate.runs.savings.reuse import donors, require_reusable
@@ -26,13 +27,11 @@ _UNSTORED = digest_of(b"")
 
 
 def rates_for(draft: Draft) -> Rates:
-    rates = Rates(draft.named_settings, draft.models, draft.candidate_actor)
+    rates = Rates(draft.named_settings, draft.models, draft.actors)
     if not draft.request.batch:
         return rates
     models = {role: batched(model) for role, model in rates.models.items()}
-    return replace(
-        rates, models=models, candidate_actor=rates.candidate_actor and batched(rates.candidate_actor)
-    )
+    return replace(rates, models=models, actors=[batched(actor) for actor in rates.actors])
 
 
 def with_savings(draft: Draft, rates: Rates, stages: list[Stage]) -> tuple[list[Stage], PlannedSavings]:
@@ -69,16 +68,14 @@ def _reuse(draft: Draft, rates: Rates, calls: Calls) -> tuple[PlannedReuse | Non
 def _matches(draft: Draft) -> tuple[int, list[Match]]:
     """The episodes of one pass over the run's first split, and those that could be reused now."""
     project, settings = draft.project, draft.settings
-    split, first = split_of(project.store, draft.pack, draft.splits[0]), draft.actors[0]
-    if draft.kind.gated:
-        sides = [(draft.incumbent, first), (draft.candidate, draft.actors[-1])]
-    else:
-        sides = [(draft.candidate or draft.incumbent, first)]
+    name, repeats = draft.splits[0], draft.request.repeats or settings.run.repeats
+    split = selection(project.store, name, split_of(project.store, draft.pack, name), draft.request.where)
+    sides = list(zip(draft.revisions, cycle(draft.actors)))
     order = Order(
         run="",
         number=0,
         kind="cases",
-        parts=tuple(part.model_copy(update={"repeats": settings.run.repeats}) for part in split.parts),
+        parts=tuple(part.model_copy(update={"repeats": repeats}) for part in split.parts),
         arms=tuple(Arm(name="", revision=_UNSTORED, actor=actor) for _, actor in sides),
         models={
             role: model for role, model in draft.models.items() if role != "actor" and role in split.roles

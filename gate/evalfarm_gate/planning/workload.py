@@ -31,8 +31,8 @@ class Call(NamedTuple):
     output_tokens: int
     most_input_tokens: int
     """As a cost cap counts them, when every earlier reply of the episode ran to its max_tokens."""
-    swapped: bool = False
-    """It goes to the candidate's own model, not to the run's actor."""
+    actor: int = 0
+    """Which of the run's actors an actor's call goes to."""
     shared_tokens: int = 0
     """The part of its input that every call of its arm starts with."""
 
@@ -60,15 +60,15 @@ class Profile:
     most_calls: Calls
     """With every tool step that the cases allow."""
     longest_episode: Calls
-    swapped: Profile | None = None
-    """The same pass on the candidate's own model, if it has one."""
+    on_other_actors: tuple[Profile, ...] = ()
+    """The same pass on each actor after the first."""
 
 
 def profile(
     store: Store,
     split: StoredSplit,
     models: Models,
-    candidate_actor: Model | None,
+    actors: Sequence[Model],
     only: Collection[str] | None,
 ) -> Profile:
     """Of the whole split, or of `only` these families."""
@@ -78,15 +78,12 @@ def profile(
             case for case in cases_of(store, split.parts) if only is None or split.family_of(case) in only
         )
 
-    found = _profile(cases(), split, models, swapped=False)
-    if candidate_actor is None:
-        return found
-    return replace(
-        found, swapped=_profile(cases(), split, {**models, "actor": candidate_actor}, swapped=True)
-    )
+    casts: list[Models] = [{**models, "actor": actor} for actor in actors] or [models]
+    first, *others = (_profile(cases(), split, cast, actor) for actor, cast in enumerate(casts))
+    return replace(first, on_other_actors=tuple(others))
 
 
-def _profile(cases: Iterable[Case], split: StoredSplit, models: Models, *, swapped: bool) -> Profile:
+def _profile(cases: Iterable[Case], split: StoredSplit, models: Models, actor: int) -> Profile:
     families: Counter[str] = Counter()
     calls: Counter[Call] = Counter()
     most_calls: Counter[Call] = Counter()
@@ -96,9 +93,9 @@ def _profile(cases: Iterable[Case], split: StoredSplit, models: Models, *, swapp
         families[split.family_of(case)] += 1
         criteria += len(case.rubric)
         critical += sum(criterion.critical for criterion in case.rubric)
-        episode = list(_episode(case, models, swapped))
+        episode = list(episode_calls(case, models, actor))
         calls.update(episode)
-        episode = list(_episode(case, models, swapped, longest=True)) if case.tools else episode
+        episode = list(episode_calls(case, models, actor, longest=True)) if case.tools else episode
         most_calls.update(episode)
         longest = max(longest, episode, key=_length)
     return Profile(
@@ -164,11 +161,13 @@ def together(parts: Iterable[Calls]) -> Calls:
     return calls
 
 
-def _episode(case: Case, models: Models, swapped: bool, *, longest: bool = False) -> Iterator[Call]:
+def episode_calls(case: Case, models: Models, actor: int, *, longest: bool = False) -> Iterator[Call]:
     unwritten = 0
     for call in estimate(case, "".join(case.vars.values()), models, longest=longest):
         most = call.size + unwritten * BYTES_A_TOKEN
-        yield Call(call.role, call.input_tokens, call.output_tokens, most, swapped and call.role == "actor")
+        yield Call(
+            call.role, call.input_tokens, call.output_tokens, most, actor if call.role == "actor" else 0
+        )
         if (model := models.get(call.role)) and model.max_tokens:
             unwritten += model.max_tokens - call.output_tokens
 
@@ -178,8 +177,8 @@ def _length(episode: Sequence[Call]) -> tuple[int, int]:
 
 
 def _on_arms(split: Profile, arms: Sequence[int], passes: float, which: str = "calls") -> Calls:
-    """The last arm is the candidate. `which` names the field of `Profile` that makes one pass."""
-    profiles = [*[split] * (len(arms) - 1), split.swapped or split]
+    """`which` names the field of `Profile` that makes one pass."""
+    profiles = [split, *split.on_other_actors] if split.on_other_actors else [split] * len(arms)
     calls = (getattr(each, which) for each in profiles)
     return together(
         {_with_instructions(call, arm): times * passes for call, times in each.items()}

@@ -11,7 +11,11 @@ from evalfarm_core.settings.schema import RoleSettings, Settings
 def chosen_model(settings: Settings, name: str) -> RevisionModel:
     """What a revision keeps of [models.NAME]. Raises `BadInput` if the farm offers no such model."""
     settings.named_model(name)
-    return _kept_of(settings.models[name])
+    return _kept_of(settings, settings.models[name])
+
+
+def is_on_offer(settings: Settings, model: RevisionModel) -> bool:
+    return any(_kept_of(settings, section) == model for section in settings.models.values())
 
 
 def actor_for(settings: Settings, revision: Revision) -> Model:
@@ -28,9 +32,14 @@ def actor_for(settings: Settings, revision: Revision) -> Model:
     sections = (*settings.models.values(), *filter(None, [settings.actor]))
     same = [each for each in sections if (each.provider, each.model_name) == (chosen.provider, chosen.model)]
     closest = max(
-        same, key=lambda each: _kept_of(each) == chosen, default=RoleSettings(provider=chosen.provider)
+        same,
+        key=lambda each: _kept_of(settings, each) == chosen,
+        default=RoleSettings(provider=chosen.provider),
     )
-    return settings.freeze(closest.model_copy(update=dict(chosen)), "actor")
+    actor = settings.freeze(closest.model_copy(update=dict(chosen)), "actor")
+    # The farm's default cap counts as nobody's choice until the section gives one.
+    is_default = closest.max_tokens is None and _kept_of(settings, closest).max_tokens == chosen.max_tokens
+    return actor.model_copy(update={"default_cap": is_default and chosen.max_tokens is not None})
 
 
 def section_title(settings: Settings, model: Model, role: str) -> str:
@@ -42,6 +51,8 @@ def section_title(settings: Settings, model: Model, role: str) -> str:
     return f"[{titles[0]}]" if titles else f'a [models.NAME] section with model = "{model.name}"'
 
 
-def _kept_of(section: RoleSettings) -> RevisionModel:
-    sampling = section.model_dump(include={"provider", "max_tokens", "temperature", "options"})
-    return RevisionModel(model=section.model_name, **sampling)
+def _kept_of(settings: Settings, section: RoleSettings) -> RevisionModel:
+    """Where the API needs a cap, it keeps the one that was tested, so that an application sends the same."""
+    cap = section.max_tokens or settings.providers[section.provider].traits.default_max_tokens
+    sampling = section.model_dump(include={"provider", "temperature", "options"})
+    return RevisionModel(model=section.model_name, max_tokens=cap, **sampling)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import unicodedata
+
 from evalfarm_core.api.requests import RunRequest
 from evalfarm_core.errors import BadInput
-from evalfarm_core.model.revisions import Revision, as_seen, base_text, reads_the_same
+from evalfarm_core.model.revisions import Revision, base_text, reads_the_same
 from evalfarm_core.model.roles import Model
 from evalfarm_core.records import Digest, canonical_json, digest_of
 from evalfarm_core.settings.schema import Settings
@@ -49,9 +51,11 @@ def require_a_change(active: Revision, candidate: Revision, request: RunRequest,
 def identity_of(revision: Revision, actor: Model) -> Digest:
     """For the rules that give a candidate a single try.
 
-    A revision's digest will not do: it changes with the parent, and with spaces that nobody can see.
+    A revision's digest will not do: it changes with the parent, with spacing and with invisible characters.
     """
-    return digest_of(canonical_json([as_seen(revision.instructions), _sampling(actor)]))
+    text = unicodedata.normalize("NFKC", revision.instructions)
+    words = "".join(each for each in text if unicodedata.category(each) != "Cf").split()
+    return digest_of(canonical_json([words, _sampling(actor)]))
 
 
 def _sampling(actor: Model) -> list[object]:

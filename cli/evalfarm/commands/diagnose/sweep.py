@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -43,25 +44,30 @@ def sweep(
     What is not given stays as the active revision, or else [actor], has it.
     """
     from evalfarm.commands.shared.follow import experiment
+
+    return experiment("sweep", partial(sweep_fields, revision, model, temperature, max_tokens), **options)
+
+
+def sweep_fields(
+    revision: Sequence[str], model: Sequence[str], temperature: Sequence[str], max_tokens: Sequence[str]
+) -> dict[str, Any]:
+    """The fields of a request that these options stand for."""
     from evalfarm_core.io.text import read_text
 
-    def fields() -> dict[str, Any]:
-        names = list(dict.fromkeys(revision))
-        if len(names) < 2 and not (model or temperature or max_tokens):
-            raise BadInput(
-                "A sweep needs values to try, as in --model small,large, --temperature 0,0.7 or "
-                "--revision active --revision new.md."
-            )
-        texts = [None if names_a_revision(name) else read_text(Path(name)) for name in names]
-        variants = _grid(model, temperature, max_tokens)
-        if len(names) == 1 and texts[0] is not None:
-            return {"variants": variants, "instructions": texts[0]}
-        # A label is text, and a file's name need not be.
-        labels = (click.format_filename(name)[-200:] for name in names)
-        revisions = [{"name": name, "instructions": text} for name, text in zip(labels, texts, strict=True)]
-        return {"variants": variants, "revisions": revisions}
-
-    return experiment("sweep", fields, **options)
+    names = list(dict.fromkeys(revision))
+    if len(names) < 2 and not (model or temperature or max_tokens):
+        raise BadInput(
+            "A sweep needs values to try, as in --model small,large, --temperature 0,0.7 or "
+            "--revision active --revision new.md."
+        )
+    texts = [None if names_a_revision(name) else read_text(Path(name)) for name in names]
+    variants = _grid(model, temperature, max_tokens)
+    if len(names) == 1 and texts[0] is not None:
+        return {"variants": variants, "instructions": texts[0]}
+    # A label is text, and a file's name need not be.
+    labels = (click.format_filename(name)[-200:] for name in names)
+    revisions = [{"name": name, "instructions": text} for name, text in zip(labels, texts, strict=True)]
+    return {"variants": variants, "revisions": revisions}
 
 
 def _grid(
@@ -72,7 +78,7 @@ def _grid(
     given = dict.fromkeys(word.strip() for text in model for word in text.split(",") if word.strip())
     models: list[str | None] = [*given] or [None]
     if grouped := next((text for text in max_tokens if re.search(r",0[0-9]", text)), None):
-        raise BadInput(f'--max-tokens "{grouped[:60]}": a comma parts two values, so write 1,024 as 1024.')
+        raise BadInput(f'--max-tokens "{grouped[:60]}": a comma separates values, so write 1,024 as 1024.')
     temperatures = _values("--temperature", temperature, float, 0, 2)
     lengths = _values("--max-tokens", max_tokens, int, 1, 10**7)
     if (size := len(models) * len(temperatures) * len(lengths)) > MAX_VARIANTS:
@@ -93,7 +99,7 @@ def _values(
         if value is None or not low <= value <= high:
             kind = "whole numbers" if number is int else "numbers"
             raise BadInput(
-                f'{option} takes {kind} from {low} to {high}, parted by commas, not "{word[:60]}".'
+                f'{option} takes {kind} from {low} to {high}, separated by commas, not "{word[:60]}".'
             )
         values[value] = None
     return list(values) or [None]

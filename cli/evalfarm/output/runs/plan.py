@@ -97,7 +97,8 @@ def _caps(plan: PlanDocument) -> Piece:
 def _chances(plan: PlanDocument, terminal: Terminal) -> None:
     if plan.chances is None:
         return
-    later = ", in a later test on this pack" if plan.kind == "teaching-bench" else ""
+    tested = any(stage.stage == "validation" for stage in plan.stages)
+    later = "" if tested else ", in a later test on this pack"
     terminal.line()
     terminal.line((f"Chance of passing as {plan.goal} with a true gain of {plan.gain:+g}{later}", "bold"))
     rows = [

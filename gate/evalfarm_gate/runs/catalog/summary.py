@@ -9,6 +9,7 @@ from evalfarm_core.model.roles import execution_of
 from evalfarm_core.protocol.run_control import total
 from evalfarm_core.records import Record, canonical_json, digest_of, short
 from evalfarm_gate.project.context import Project
+from evalfarm_gate.runs.kinds import kind_of
 from evalfarm_gate.runs.state import Run, find_run
 
 _HOW_IT_GRADES = {"name", "max_tokens", "temperature", "options", "prompt"}
@@ -63,7 +64,7 @@ def read_summary(project: Project, run_id: str) -> RunSummary | None:
 
 def _bench(run: Run) -> BenchSummary | None:
     spec = run.spec
-    if spec.kind != "teaching-bench" or spec.candidate or not spec.incumbent or not run.state.ended_at:
+    if not (kind_of(spec).makes_a_trend and spec.incumbent and run.state.ended_at) or spec.candidate:
         return None
     if (report := run.split_report("train")) is None:
         return None

@@ -1,4 +1,4 @@
-"""The kinds of run. Each is a `RunKind` in a file of its own; nothing else branches on a kind's name."""
+"""The kinds of run. Each is a `RunKind` in a file of its own, which holds all that it does differently."""
 
 from __future__ import annotations
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 from evalfarm_core.api.requests import RunRequest
 from evalfarm_core.model.cases import Split
 from evalfarm_core.model.revisions import Revision
-from evalfarm_core.model.roles import Role
+from evalfarm_core.model.roles import Model, Role
 from evalfarm_core.records import Digest
 from evalfarm_core.settings.schema import Settings
 from evalfarm_gate.project.context import Project
@@ -42,6 +42,14 @@ class Outlined(NamedTuple):
     """On training, in place of `arms` and `share`, where the number does not depend on the pack."""
 
 
+class Variation(NamedTuple):
+    """One arm of a sweep, before its revision is stored."""
+
+    name: str
+    revision: Revision
+    actor: Model
+
+
 class RunKind(ABC):
     """Everything that differs between kinds of run. It holds no state.
 
@@ -54,6 +62,8 @@ class RunKind(ABC):
     """The fields of a `RunRequest` that it accepts, besides those that every kind does."""
     shares_results: ClassVar[bool] = False
     """Whether its first stage may reuse other runs' results, and give them its own."""
+    makes_a_trend: ClassVar[bool] = False
+    """Whether its score of the active revision is a point for `trend`."""
     gated: ClassVar[bool] = False
     """Whether it tests a candidate against the active revision, under the rules of [gate]."""
 
@@ -83,6 +93,12 @@ class RunKind(ABC):
     def first_to_run(self, incumbent: Revision | None, candidate: Revision | None) -> Revision | None:
         """The revision whose model is the run's actor. A candidate with another has its own."""
         return incumbent or candidate
+
+    def variations(
+        self, project: Project, request: RunRequest, active: Revision | None, settings: Settings
+    ) -> list[Variation]:
+        """Arms that it runs in place of an incumbent and a candidate."""
+        return []
 
     def admission_checks(self, project: Project, request: RunRequest) -> Iterable[Callable[[], object]]:
         """Each raises `Refused` or `BadInput` if the run must not start now."""

@@ -6,6 +6,7 @@ from collections.abc import Generator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from evalfarm_core.errors import Refused
 from evalfarm_core.model.orders import Arm, Order
 from evalfarm_core.model.revisions import Revision
 from evalfarm_core.records import Digest
@@ -93,6 +94,7 @@ class Look(Work[SplitReport]):
 def _consume(run: Run, entry: ledger.Entry, candidate: Arm) -> dict[str, Any]:
     """Put the holdout, or a portion drawn now, in the ledger. Returns what the stage keeps of that."""
     store, spec = run.project.store, run.spec
+    _require_no_default_cap(run)
     identity = identity_of(store.get(candidate.revision, Revision), candidate.actor)
 
     def check(known: list[ledger.Entry]) -> ledger.Entry:
@@ -115,3 +117,14 @@ def _consume(run: Run, entry: ledger.Entry, candidate: Arm) -> dict[str, Any]:
 
     earlier = ledger.record(store, entry, check)
     return {"candidates_seen": candidates_seen(store, entry.split, earlier)} if spec.holdout_families else {}
+
+
+def _require_no_default_cap(run: Run) -> None:
+    """Such replies could make the holdout invalid, and no repair can change a frozen cap."""
+    validation = run.split_report("validation")
+    if validation and any("default_cap" in arm.flags for arm in validation.arms):
+        raise Refused(
+            "Validation passed, but some replies were cut off at the default limit on tokens, which could "
+            "spoil the holdout. It is still fresh. Set max_tokens for the actor, and run again.",
+            code="default_cap",
+        )

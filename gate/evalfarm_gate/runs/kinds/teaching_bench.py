@@ -12,7 +12,7 @@ from evalfarm_gate.runs.work import Training, new_arm
 
 
 class TeachingBench(RunKind):
-    shares_results = True
+    shares_results = makes_a_trend = True
     takes = frozenset({"instructions", "model", "drop_skills", "where", "repeats"})
 
     def outline(self, request: RunRequest, settings: Settings) -> list[Outlined]:

@@ -11,6 +11,8 @@ from evalfarm_core.errors import Forbidden, Refused
 from evalfarm_core.records import Digest, Stored, canonical_json, digest_of
 from evalfarm_core.settings.schema import Settings
 from evalfarm_gate.project.context import Project
+from evalfarm_gate.project.packs import StoredSplit
+from evalfarm_gate.project.pointer import Generation
 from evalfarm_gate.runs.state import Run, find_run
 
 
@@ -29,9 +31,11 @@ def require_allowed(request: RunRequest, settings: Settings) -> None:
         )
 
 
-def try_of(validation: Digest, incumbent: Digest, identity: Digest) -> str:
+def try_of(validation: StoredSplit, incumbent: Digest, identity: Digest) -> str:
     """The name of the ref that records this candidate's try against this incumbent on these cases."""
-    return "tries/" + digest_of(canonical_json([validation, incumbent, identity])).removeprefix("sha256:")
+    # Not the split's digest, which covers fingerprints that depend on the rest of the pack.
+    cases = [part.source for part in validation.parts]
+    return "tries/" + digest_of(canonical_json([cases, incumbent, identity])).removeprefix("sha256:")
 
 
 def require_untried(project: Project, name: str) -> None:
@@ -56,9 +60,15 @@ def taken_over_by(run: Run) -> str | None:
     return None if holder == run.id else holder
 
 
+def sum_so_far(generation: Generation) -> tuple[float, int]:
+    """The gains of the no-worse promotions that led to this generation, and the generation before them."""
+    basis = generation.basis
+    return basis.summed_change or 0, generation.number if basis.summed_since is None else basis.summed_since
+
+
 def summed_change(run: Run) -> float | None:
     """This run's gain, plus those of the no-worse promotions since the last revision that was better."""
-    if run.spec.goal != "no-worse":
+    if run.spec.summed_since is None:
         return None
     # The holdout's gain is the better estimate, since no candidate was chosen on it.
     report = run.split_report("holdout" if "holdout" in run.spec.splits else "validation")

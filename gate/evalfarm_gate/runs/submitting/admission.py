@@ -13,8 +13,8 @@ from evalfarm_core.settings.schema import Settings
 from evalfarm_gate.project import ledger, pointer
 from evalfarm_gate.project.portions import supply_of
 from evalfarm_gate.project.revision_models import section_title
+from evalfarm_gate.runs.batching import require_batch_apis
 from evalfarm_gate.runs.promotion import no_worse, ratios
-from evalfarm_gate.runs.savings.batching import require_batch_apis
 from evalfarm_gate.runs.savings.reuse import require_reusable
 from evalfarm_gate.runs.submitting.draft import Draft
 from evalfarm_gate.runs.submitting.variables import require_filled
@@ -31,6 +31,8 @@ def prerequisites(draft: Draft) -> Iterator[Check]:
         yield partial(pointer.active, draft.project.store)
     for role in draft.roles:
         yield partial(draft.model, role, draft.settings)
+    if any(variation.revision.model is None for variation in draft.variations[1:]):
+        yield partial(draft.settings.model, "actor")
 
 
 def checks(draft: Draft, called: Sequence[tuple[Role, Model]], *, naming_cases: bool) -> Iterator[Check]:

@@ -15,7 +15,7 @@ from evalfarm_core.settings.schema import PLACEHOLDER_MODEL, Settings
 from evalfarm_gate.project import pointer
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.project.packs import StoredPack, split_of
-from evalfarm_gate.project.revision_models import actor_for
+from evalfarm_gate.project.revision_models import actor_for, is_on_offer
 from evalfarm_gate.runs.candidates import identity_of, require_a_change
 from evalfarm_gate.runs.kinds import kind_of
 from evalfarm_gate.runs.partial import require_whole
@@ -48,7 +48,9 @@ class Draft:
             self.candidate = self._candidate_of(load_run(project, request.from_run))
         self.generation = current if self.incumbent is active else None
         """The pointer, if the incumbent is the revision that it names."""
-        self._first = self.kind.first_to_run(self.incumbent, self.candidate) or Revision(base="")
+        self.variations = self.kind.variations(project, request, active, self.named_settings)
+        first = self.kind.first_to_run(self.incumbent, self.candidate) or Revision(base="")
+        self._first = self.variations[0].revision if self.variations else first
 
     def _candidate_of(self, earlier: Run) -> Revision:
         """That run's candidate, whole. Nothing else of the run is taken."""
@@ -57,9 +59,20 @@ class Draft:
             raise BadInput(
                 "--from takes the whole candidate. Leave out --candidate, --model and --drop-skills."
             )
+        if earlier.spec.variants:
+            raise BadInput(
+                f"Run {earlier.id} is a sweep, which has no one candidate. "
+                "Give the arm that you chose with --candidate and --model."
+            )
         if digest is None:
             raise BadInput(f"Run {earlier.id} has no candidate. `evalfarm runs show {earlier.id}` says why.")
         candidate = self.project.store.get(digest, Revision)
+        inherited = self.incumbent.model if self.incumbent else None
+        if (model := candidate.model) and model != inherited and not is_on_offer(self.settings, model):
+            raise BadInput(
+                f'The candidate of run {earlier.id} uses "{model.model}", and no [models.NAME] section '
+                "offers that model with the same sampling any longer. Use --candidate and --model instead."
+            )
         if self.incumbent:
             require_a_change(self.incumbent, candidate, request, self.settings)
         return candidate
@@ -90,13 +103,23 @@ class Draft:
     @cached_property
     def candidate_actor(self) -> Model | None:
         """The candidate's, where that is not the run's actor."""
-        if self.candidate is None or self.candidate.model == self._first.model:
+        if self.variations or self.candidate is None or self.candidate.model == self._first.model:
             return None
         return actor_for(self.settings, self.candidate)
 
     @property
     def actors(self) -> list[Model]:
-        return list(filter(None, (self.models.get("actor"), self.candidate_actor)))
+        """One for each arm, or a single one if the incumbent and the candidate share it."""
+        own = filter(None, (self.models.get("actor"), self.candidate_actor))
+        return [variation.actor for variation in self.variations] or list(own)
+
+    @property
+    def revisions(self) -> list[Revision | None]:
+        """Of the first stage's arms. None stands for a candidate that is not known yet."""
+        if self.variations:
+            return [variation.revision for variation in self.variations]
+        both = self.kind.gated or (self.candidate and self.candidate is not self._first)
+        return [self.incumbent, self.candidate] if both else [self._first]
 
     @property
     def identity(self) -> Digest | None:
@@ -110,31 +133,21 @@ class Draft:
             self.kind.activates(self.request) and self.generation and self.identity
         ):
             return None
-        return no_worse.try_of(self.pack.splits["validation"], self.generation.revision, self.identity)
+        validation = split_of(self.project.store, self.pack, "validation")
+        return no_worse.try_of(validation, self.generation.revision, self.identity)
 
-    @cached_property
+    @property
     def instructions(self) -> list[str]:
         """Of each revision that the run is known to try."""
-        store, swept = self.project.store, self.request.revisions
-        if swept:
-            return [
-                each.instructions or store.get(pointer.resolve(store, each.name), Revision).instructions
-                for each in swept
-            ]
-        tried = (self._first, self.candidate) if "actor" in self.roles else ()
-        return [each.instructions for each in tried if each]
+        return [each.instructions for each in self.revisions if each and "actor" in self.roles]
 
     def warnings(self, splits: Iterable[Split]) -> Iterator[str]:
         yield from unfilled_warnings(self.project.store, self.pack, self.instructions)
         for split in splits:
             if copies := len(split_of(self.project.store, self.pack, split).merged):
                 yield f"{split}: {copies:,} of its families are copies of others, and are counted with them."
-        parent = self.candidate.parent if self.candidate and self.request.from_run else None
-        if parent and self.generation and parent != self.generation.revision:
-            yield (
-                f"The candidate of run {self.request.from_run} was not made from the active revision, "
-                "so it lacks whatever has been promoted since."
-            )
+        if self.request.from_run and self.kind.gated:
+            yield from self._differences_from_the_active_revision()
         model = self.incumbent.model if self.incumbent else None
         then = self.generation.basis.address if self.generation else None
         now = next((each.base_url for each in self.actors if model and each.provider == model.provider), then)
@@ -143,3 +156,12 @@ class Draft:
                 f"The address of [providers.{model.provider}] has changed since the active revision was made "
                 f"active, from {then} to {now}. What serves {model.model} there may be another model."
             )
+
+    def _differences_from_the_active_revision(self) -> Iterator[str]:
+        if not (self.candidate and self.incumbent and self.generation):
+            return
+        subject = f"The candidate of run {self.request.from_run}"
+        if self.candidate.parent != self.generation.revision:
+            yield f"{subject} was not made from the active revision, so it may lack what that one has."
+        if self.incumbent.model and not self.candidate.model:
+            yield f'{subject} names no model, so it runs on [actor], not on "{self.incumbent.model.model}".'

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from evalfarm_core.model.orders import Arm
 from evalfarm_gate.policy import RULES_VERSION
 from evalfarm_gate.runs.partial import narrowed
+from evalfarm_gate.runs.promotion.no_worse import sum_so_far
 from evalfarm_gate.runs.savings.keys import KEY_VERSION
 from evalfarm_gate.runs.state import Spec
 from evalfarm_gate.runs.submitting.draft import Draft
@@ -33,6 +35,10 @@ def freeze(draft: Draft, by: str, ledger_checked: int) -> Spec:
         candidate_actor=draft.candidate_actor,
         max_cost_ratio=settings.gate.max_cost_ratio if gated else None,
         max_latency_ratio=settings.gate.max_latency_ratio if gated else None,
+        variants=tuple(
+            Arm(name=name, revision=store.put(revision), actor=actor)
+            for name, revision, actor in draft.variations
+        ),
         run_labels=request.run_labels,
         batch=request.batch,
         reuse_hours=settings.run.reuse_hours if request.reuse else None,
@@ -43,7 +49,6 @@ def freeze(draft: Draft, by: str, ledger_checked: int) -> Spec:
         warnings=tuple(draft.warnings(draft.splits)),
     )
     if generation and request.goal == "no-worse":
-        basis = generation.basis
-        since = generation.number if basis.summed_since is None else basis.summed_since
-        spec = spec.model_copy(update={"summed_before": basis.summed_change or 0, "summed_since": since})
+        before, since = sum_so_far(generation)
+        spec = spec.model_copy(update={"summed_before": before, "summed_since": since})
     return draft.kind.freeze(narrowed(spec, store, request), project, request, pack)

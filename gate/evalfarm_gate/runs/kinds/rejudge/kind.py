@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -40,7 +41,6 @@ _KEPT = (
     "incumbent",
     "generation",
     "candidate_actor",
-    "repeats",
     "goal",
     "margin",
     "partial",
@@ -83,6 +83,7 @@ class Rejudge(RunKind):
             update={
                 **{name: getattr(earlier.spec, name) for name in _KEPT},
                 "candidate": candidate,
+                "repeats": _repeats(project, earlier, orders[-1]),
                 "splits": {name: earlier.spec.splits[name] for name in names},
                 # The other policies order more episodes when they are in doubt, and a rejudge cannot.
                 "policy": "strict",
@@ -155,6 +156,14 @@ class _Regrading(Work[SplitReport]):
             report = decide_split(store, cases, run.spec.gate_policy(), [results], keep, same_models)
         comparison = Comparison(store, self.frozen, Episodes(store, results.digest, report))
         return report.model_copy(update={"changes": keep(comparison.summary())})
+
+
+def _repeats(project: Project, earlier: Run, order: Order) -> int:
+    """`sequential` chooses its own. Counted as distinct cases, its repeats would overstate the evidence."""
+    if not earlier.split_report("validation"):
+        return earlier.spec.repeats
+    cases = {case.id for case in cases_of(project.store, order.parts)}
+    return math.ceil(order.episodes / len(order.arms) / len(cases))
 
 
 def _frozen(run: Run) -> Rejudgment:

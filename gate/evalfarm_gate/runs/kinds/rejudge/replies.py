@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from evalfarm_core.errors import BadInput, Forbidden
 from evalfarm_core.model.cases import Case, Split
@@ -79,23 +79,35 @@ def splits_to_rejudge(earlier: Run) -> list[Split]:
     raise BadInput(f"Run {earlier.id} holds no scored replies. Choose another from `evalfarm runs list`.")
 
 
-def rejudged_split(earlier: Run, split: Split, rubrics: Rubrics | None) -> RejudgedSplit:
+class Scored(NamedTuple):
+    """An order of the earlier run whose episodes entered a score, with each one's reply."""
+
+    order: Order
+    replies: dict[int, ResultRef]
+
+
+def scored_orders(earlier: Run, split: Split) -> Iterator[Scored]:
     store, stages = earlier.project.store, earlier.stages_of(split)
-    reported = [stage for stage in stages if stage.report]
-    report = required(reported[0 if split == "train" else -1].report)
     # Looks that only tested doubtful families enter no score, and are left out.
-    pages = store.get(report, SplitReport).draws
+    pages = store.get(_last_report(earlier, split), SplitReport).draws
     scored = {page.order or stages[0].order for page in pages if page.scored}
-    parts: list[Part] = []
-    sources: dict[int, Source] = {}
     for stage in (stage for stage in stages if stage.order in scored):
-        order, first = store.get(stage.order, Order), len(sources)
+        order = store.get(stage.order, Order)
         replies = dict(_replies(store, stage, order))
         if len(replies) < order.episodes:
             raise BadInput(
                 f"Run {earlier.id} has no reply for {order.episodes - len(replies):,} of its {split} "
                 f"episodes, and a rejudge calls no actor. `evalfarm runs resume {earlier.id}` asks for them."
             )
+        yield Scored(order, replies)
+
+
+def rejudged_split(earlier: Run, split: Split, rubrics: Rubrics | None) -> RejudgedSplit:
+    store, stages = earlier.project.store, earlier.stages_of(split)
+    parts: list[Part] = []
+    sources: dict[int, Source] = {}
+    for order, replies in scored_orders(earlier, split):
+        first = len(sources)
         sources |= {first + episode: Source(reply) for episode, reply in replies.items()}
         parts += [_regraded(store, part, rubrics) if rubrics else part for part in order.parts]
     arms = store.get(stages[0].order, Order).arms
@@ -103,9 +115,15 @@ def rejudged_split(earlier: Run, split: Split, rubrics: Rubrics | None) -> Rejud
     return RejudgedSplit(
         order=store.put(with_sources(store, joined, sources)),
         earlier_order=stages[0].order,
-        earlier_report=report,
+        earlier_report=_last_report(earlier, split),
         paired=[arm.name for arm in arms] == ["incumbent", "candidate"],
     )
+
+
+def _last_report(earlier: Run, split: Split) -> Digest:
+    """That of `Run.split_report`."""
+    reports = [stage.report for stage in earlier.stages_of(split) if stage.report]
+    return reports[0 if split == "train" else -1]
 
 
 def _replies(store: Store, stage: Stage, order: Order) -> Iterator[tuple[int, ResultRef]]:
