@@ -9,7 +9,7 @@ from evalfarm_core.model.orders import Arm
 from evalfarm_core.model.roles import Model
 from evalfarm_gate.scoring.arm_usage import ActorCalls, usage_fields
 from evalfarm_simulator import Reply
-from tests.support.packs import BASE, BETTER, make_cases
+from tests.support.packs import BASE, BETTER, make_cases, text_of
 
 ACTOR, SMALL = "evalfarm-simulated-actor", "evalfarm-simulated-actor-small"
 PRICES = "input_price_per_million = {0}\noutput_price_per_million = {0}\n"
@@ -182,3 +182,54 @@ def test_a_sweep_crosses_revisions_and_models_and_plots_score_against_cost(works
     assert workspace.json("revision", "diff", 0)["diff"] == ""
     assert "not generation 0" in workspace.json("revision", "diff", "./0")["diff"]
     assert workspace.json("verify")["ok"]
+
+
+def test_the_cost_rule_does_not_hold_a_cold_cache_against_the_candidate(workspace):
+    prices = "input_price_per_million = 4\noutput_price_per_million = 0\ncached_input_price_per_million = 0\n"
+    workspace.configure("[gate]\nmax_cost_ratio = 1.2\n", role_extra=prices)
+    padding = " Be kind." * 800
+    workspace.init(BASE + padding)
+    bench(workspace)
+
+    run = workspace.experiment("compare", None, BETTER + padding)
+
+    incumbent, candidate = run["splits"]["validation"]["arms"]
+    assert (run["status"], candidate["cost"] > 2 * incumbent["cost"]) == ("accepted", True)
+
+
+def test_replies_cut_at_the_default_cap_stop_a_promotion_before_its_holdout(workspace):
+    section = f'[models.small]\nprovider = "simulated"\nmodel = "{SMALL}"\n'
+    workspace.configure(section, api="anthropic")
+    first = workspace.json("revision", "init", workspace.write("base.md", BASE), "--model", "small")
+    cases = make_cases("validation", 12) + make_cases("holdout")
+
+    def cut(call):
+        hit = call.role == "actor" and call.instructions == BASE and text_of(cases[0]) in call.text
+        return Reply.text("Well, the", "length") if hit else None
+
+    workspace.simulator.behaviour.intercept = cut
+    run = workspace.experiment("promote", cases, exit=4)
+
+    assert (first["model"]["max_tokens"], run["error"]["code"]) == (4096, "default_cap")
+    workspace.configure(f"{section}max_tokens = 4096\n", api="anthropic")
+    assert workspace.experiment("promote", cases)["activated"]
+
+
+def test_an_earlier_runs_candidate_cannot_bring_back_a_model_or_drop_one_unseen(workspace):
+    configure(workspace)
+    workspace.json("revision", "init", workspace.write("base.md", BASE), "--model", "small")
+    better = workspace.write("better.md", BETTER)
+    sweep = workspace.json("sweep", "--cases", workspace.pack(), "--revision", better, "--temperature", "0,1")
+    tried = workspace.json("try", "pack.jsonl", "--instructions", better)
+    configure(workspace, small=f'model = "{SMALL}"\ntemperature = 1.5\n')
+    hot = bench(workspace, "--model", "small")
+    configure(workspace)
+
+    def promote(run, exit):
+        return workspace.json("promote", "--cases", "pack.jsonl", "--from", run["id"], exit=exit)
+
+    assert "is a sweep" in promote(sweep, 2)["error"]["message"]
+    assert "no [models.NAME] section offers" in promote(hot, 2)["error"]["message"]
+    notes = " ".join(promote(tried, 0)["notes"])
+    assert "not made from the active revision" in notes
+    assert f'runs on [actor], not on "{SMALL}"' in notes

@@ -9,10 +9,11 @@ from evalfarm_core.api.requests import RunRequest
 from evalfarm_core.api.runs import RuleDocument
 from evalfarm_core.errors import BadInput
 from evalfarm_core.model.roles import Model
+from evalfarm_core.model.usage import Usage
 from evalfarm_core.settings.schema import Settings
 from evalfarm_gate.project.revision_models import section_title
-from evalfarm_gate.runs.state import Spec
-from evalfarm_gate.scoring.reports import SplitReport
+from evalfarm_gate.runs.state import Spec, required
+from evalfarm_gate.scoring.reports import ArmReport, SplitReport
 
 # So that rounding cannot fail a candidate that is exactly at the limit.
 _TOLERANCE = 1e-9
@@ -45,11 +46,19 @@ def rules(spec: Spec, report: SplitReport) -> Iterator[RuleDocument]:
     if report.decision is None:
         return
     if spec.max_cost_ratio:
-        costs = [arm.cost for arm in report.arms]
-        yield _rule("too_costly", "Cost of the actor", costs, spec.max_cost_ratio, phrases.money)
+        costs = [_uncached_cost(spec, arm) for arm in report.arms]
+        yield _rule("too_costly", "Cost of the actor, uncached", costs, spec.max_cost_ratio, phrases.money)
     if spec.max_latency_ratio:
         waits = [arm.latency_p95 for arm in report.arms]
         yield _rule("too_slow", "95th-percentile latency", waits, spec.max_latency_ratio, phrases.latency)
+
+
+def _uncached_cost(spec: Spec, arm: ArmReport) -> float | None:
+    """The incumbent's prompt may already be in the provider's cache, and the candidate's is new to it."""
+    prices = spec.actor_of(required(arm.revision)).prices
+    if prices is None or arm.cost is None:
+        return None
+    return prices.cost(Usage(input_tokens=arm.input_tokens or 0, output_tokens=arm.output_tokens or 0))
 
 
 def _rule(
