@@ -5,12 +5,12 @@ import pytest
 from evalfarm_core.model.cases import Case
 from evalfarm_gate.maintenance.verification import verify
 from evalfarm_gate.policy import RULES_VERSION
-from evalfarm_gate.project import ledger, pointer
+from evalfarm_gate.project import ledger, pointer, portions
 from evalfarm_gate.project.packs import store_pack
 from evalfarm_gate.runs.state import Verdict, load_run
 from evalfarm_gate.scoring.reports import SplitReport
 from evalfarm_packs.pack import pack_of
-from tests.support.packs import SAME, make_cases
+from tests.support.packs import BETTER, SAME, make_cases
 
 
 def problems(workspace):
@@ -82,6 +82,36 @@ def test_a_pointer_moved_on_a_verdict_that_never_met_a_holdout_is_found(workspac
     )
 
     assert problems(workspace) == ["generation 1: no accepted verdict stands behind it"]
+
+
+def test_a_history_that_hides_how_a_revision_was_promoted_is_found(workspace, project):
+    workspace.configure('[gate]\npromote_no_worse = "validation"\n')
+    workspace.experiment("promote", None, BETTER, "--goal", "no-worse")
+    held = project.store.read_ref("pointer", pointer.Generation)
+    better = held.value.model_copy(update={"basis": pointer.Basis(validation_only=True)})
+    project.store.swap_ref("pointer", held, better)
+
+    assert problems(workspace) == ["generation 1: its goal, margin or summed change is not that of its run"]
+
+
+def test_a_second_try_on_validation_alone_is_found(workspace, project):
+    workspace.configure('[gate]\npromote_no_worse = "validation"\n')
+    first = workspace.experiment("promote", None, SAME, "--goal", "no-worse", exit=1)["id"]
+    project.store.delete_ref(load_run(project, first).spec.single_try)
+    second = workspace.experiment("promote", None, SAME, "--goal", "no-worse", exit=1)["id"]
+
+    assert problems(workspace) == [
+        f"run {second}: it gave a second try to the candidate that run {first} rejected"
+    ]
+
+
+def test_a_portion_that_the_farm_did_not_draw_is_found(workspace, project, monkeypatch):
+    workspace.configure("[gate]\nholdout_families = 6\n")
+    with monkeypatch.context() as patch:
+        patch.setattr(portions, "shuffled", lambda families, _: sorted(families))
+        run = workspace.experiment("promote", make_cases("validation") + make_cases("holdout", 40))["id"]
+
+    assert problems(workspace) == [f"ledger: the portion of run {run} is not the one that the farm draws"]
 
 
 def test_a_run_under_the_rules_of_a_later_release_is_not_vouched_for(workspace, project):

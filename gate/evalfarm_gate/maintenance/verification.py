@@ -14,12 +14,13 @@ from evalfarm_core.model.revisions import Revision
 from evalfarm_core.records import Digest
 from evalfarm_gate.bench.audit import check_learners
 from evalfarm_gate.improve import knowledge
+from evalfarm_gate.maintenance import promotions
 from evalfarm_gate.project import ledger, pointer, portions
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.project.packs import StoredSplit, find_pack, images_of, registrations
 from evalfarm_gate.runs.catalog import index
 from evalfarm_gate.runs.replay import replay
-from evalfarm_gate.runs.state import Run, Verdict, find_run, load_run, run_ids
+from evalfarm_gate.runs.state import Run, find_run, load_run, run_ids
 from evalfarm_gate.trend.figures import derive_figures, stored_figures
 from evalfarm_storage.audit import checked_keys
 from evalfarm_storage.prefetch import prefetched
@@ -54,6 +55,8 @@ class _Claims(NamedTuple):
     decided: bool
     activated: bool
     pruned: bool
+    portion: int | None
+    single_try: promotions.Try | None
 
 
 class _Findings:
@@ -85,6 +88,8 @@ def verify(project: Project) -> Verification:
     # After the runs, since a live gate writes the pointer and the ledger before the state that rests on them.
     generations = _check_pointer(project, runs, findings)
     splits = _check_ledger(project, runs, findings) | {each for run in runs for each in run.splits.values()}
+    for run_id, earlier in promotions.second_tries(filter(None, (run.single_try for run in runs))):
+        findings.add(f"run {run_id}", f"it gave a second try to the candidate that run {earlier} rejected")
     with findings.of("registered packs"):
         for entry in registrations(project.store):
             splits.update(find_pack(project.store, entry.digest).splits.values())
@@ -123,7 +128,14 @@ def _check_run(project: Project, run_id: str, findings: _Findings) -> _Claims | 
         begun = {split for split in run.spec.splits if run.stage(split)}
         state = run.state
         return _Claims(
-            run_id, run.spec.splits, begun, bool(state.verdict), state.activated, bool(state.pruned)
+            run_id,
+            run.spec.splits,
+            begun,
+            bool(state.verdict),
+            state.activated,
+            bool(state.pruned),
+            run.spec.holdout_families,
+            promotions.try_made_by(run),
         )
     return None
 
@@ -148,7 +160,7 @@ def _check_pointer(project: Project, runs: list[_Claims], findings: _Findings) -
             if run.activated and moves[run.run] != 1:
                 shown = f"whose history shows {moves[run.run]} such moves"
                 findings.add(f"run {run.run}", f"it says that it moved the pointer, {shown}")
-    once_active: set[Digest] = set()
+    once_active: dict[Digest, pointer.Basis] = {}
     before = None
     for generation in generations:
         with findings.of(f"generation {generation.number}") as expect:
@@ -157,28 +169,15 @@ def _check_pointer(project: Project, runs: list[_Claims], findings: _Findings) -
                 (generation.cause == "init") == (before is None), "only the first generation is set by hand"
             )
             if generation.cause == "rollback":
-                expect(
-                    generation.revision in once_active, "it rolls back to a revision that was never active"
-                )
-            elif generation.cause == "promotion":
-                expect(_was_earned(project, generation, before), "no accepted verdict stands behind it")
-        before = generation.revision
-        once_active.add(before)
+                basis = once_active.get(generation.revision)
+                expect(basis is not None, "it rolls back to a revision that was never active")
+                expect(basis in (None, generation.basis), "it misstates how its revision was promoted")
+            elif generation.cause == "promotion" and (
+                problem := promotions.promotion_problem(project, generation, before)
+            ):
+                expect(False, problem)
+        before, once_active[generation.revision] = generation, generation.basis
     return len(generations)
-
-
-def _was_earned(project: Project, generation: pointer.Generation, before: Digest | None) -> bool:
-    run = find_run(project, generation.run or "")
-    if run is None or generation.verdict is None or run.state.verdict != generation.verdict:
-        return False
-    verdict = project.store.get(generation.verdict, Verdict)
-    return (
-        (verdict.status, verdict.candidate) == ("accepted", generation.revision)
-        and (run.spec.generation, run.spec.incumbent) == (generation.number - 1, before)
-        and (
-            run.stage("holdout") is not None or (verdict.validation_only and generation.basis.validation_only)
-        )
-    )
 
 
 def _check_ledger(project: Project, runs: list[_Claims], findings: _Findings) -> set[Digest]:
@@ -187,7 +186,7 @@ def _check_ledger(project: Project, runs: list[_Claims], findings: _Findings) ->
         entries = ledger.entries(project.store)
         holdouts = [entry.split for entry in entries if entry.use == "holdout"]
         expect(len(set(holdouts)) == len(holdouts), "a holdout was consumed twice")
-        for problem in portions.audit(project.store, entries):
+        for problem in portions.audit(project.store, entries, {run.run: run.portion for run in runs}):
             expect(False, problem)
         bundled = {entry.split for entry, _ in ledger.used(project.store)}
         expect(bundled >= {entry.split for entry in entries}, "its index of fingerprints lacks a split")

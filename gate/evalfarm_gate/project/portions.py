@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from evalfarm_core.errors import BadInput
+from evalfarm_core.errors import BadInput, Refused
 from evalfarm_core.records import Digest, canonical_bytes, digest_of
 from evalfarm_gate.project import freshness
-from evalfarm_gate.project.ledger import Entry, prints_of
+from evalfarm_gate.project.ledger import Entry, prints_of, prints_used_by
 from evalfarm_gate.project.packs import StoredSplit, cases_of, store_cases
 from evalfarm_storage.store import Store
 
@@ -126,20 +125,23 @@ def shuffled(families: Iterable[str], seed: str) -> list[str]:
     return sorted(families, key=lambda family: digest_of(f"{seed}/{family}".encode()))
 
 
-def audit(store: Store, entries: Iterable[Entry]) -> Iterator[str]:
-    """Each portion that is not whole families of its holdout, or that repeats an earlier one."""
-    by_holdout = defaultdict(list)
+def audit(store: Store, entries: Iterable[Entry], sizes: Mapping[str, int | None]) -> Iterator[str]:
+    """Draws each portion again. `sizes` has the number of families that each run was to draw."""
+    drawn: list[tuple[Entry, Prints]] = []
     for entry in entries:
-        if entry.use == "holdout" and entry.portion_of:
-            by_holdout[entry.portion_of].append(entry)
-    for holdout, draws in by_holdout.items():
-        left = _families_by_case(store, holdout)
-        for draw in draws:
-            cases = _families_by_case(store, draw.split)
-            families = set(cases.values())
-            if cases != {case: family for case, family in left.items() if family in families}:
-                yield f"the portion of run {draw.run} is not unspent families of its holdout"
-            left = {case: family for case, family in left.items() if family not in families}
+        if entry.use != "holdout":
+            continue
+        if size := sizes.get(entry.run):
+            supply = supply_of(store, entry.portion_of or entry.split, size, drawn)
+            try:
+                supply.require_one(entry.identity)
+            except (BadInput, Refused):
+                yield f"run {entry.run} had a portion that it should have been refused"
+            else:
+                if not entry.portion_of or supply.draw(entry.run) != entry.split:
+                    yield f"the portion of run {entry.run} is not the one that the farm draws"
+        if entry.portion_of:
+            drawn += prints_used_by(store, [entry])
 
 
 def _families_by_case(store: Store, digest: Digest) -> dict[str, str]:

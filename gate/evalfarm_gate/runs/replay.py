@@ -11,6 +11,7 @@ from evalfarm_core.model.revisions import Revision
 from evalfarm_core.protocol.run_control import Manifest, ManifestPage
 from evalfarm_core.records import Digest, Stored, canonical_bytes, digest_of
 from evalfarm_gate.runs.course import moves
+from evalfarm_gate.runs.kinds.base import MISSING_EVIDENCE
 from evalfarm_gate.runs.promotion.repair import keeps_earlier_results
 from evalfarm_gate.runs.savings.reuse import source_problems
 from evalfarm_gate.runs.state import Run, Stage, Verdict, required
@@ -38,8 +39,13 @@ def replay(run: Run) -> Iterator[str]:
             yield from _reassess(before, work, stage)
     for digest in state.repaired_verdicts:
         earlier = store.get(digest, Verdict)
-        if (earlier.spec, earlier.status) != (state.spec, "invalid"):
-            yield "it was repaired after a verdict that was not its own invalid one"
+        if (earlier.spec, earlier.status, earlier.reasons) != (state.spec, *MISSING_EVIDENCE):
+            yield "it was repaired after a verdict that was not its own for missing evidence"
+    repairs = [(stage.repairs, len(stage.earlier_manifests)) for stage in state.stages]
+    if any(count != kept for count, kept in repairs) or sum(kept for _, kept in repairs) != len(
+        state.repaired_verdicts
+    ):
+        yield "its record lacks a verdict or a manifest from before a repair"
     if state.verdict:
         verdict = store.get(state.verdict, Verdict)
         if verdict != next(course, None) or (state.ended_at and state.status != verdict.status):

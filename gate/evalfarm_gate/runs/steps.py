@@ -155,7 +155,7 @@ def _settle(run: Run, verdict: Verdict) -> None:
         end(run, verdict.status)
         return
     candidate, digest = required(verdict.candidate), required(run.state.verdict)
-    basis = _basis(run, candidate)
+    basis = basis_of(run, candidate)
     if pointer.promote(
         run.project, spec.generation, candidate, run=run.id, verdict=digest, by=spec.by, basis=basis
     ):
@@ -165,7 +165,7 @@ def _settle(run: Run, verdict: Verdict) -> None:
         end(run, "accepted", PauseReason(code=lost.code, message=lost.message))
 
 
-def _basis(run: Run, candidate: Digest) -> pointer.Basis:
+def basis_of(run: Run, candidate: Digest) -> pointer.Basis:
     spec, names_a_model = run.spec, run.project.store.get(candidate, Revision).model is not None
     return pointer.Basis(
         address=spec.actor_of(candidate).base_url if names_a_model else None,
