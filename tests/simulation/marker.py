@@ -7,6 +7,7 @@ from math import comb
 from statistics import mean
 
 from tests.simulation import looks
+from tests.simulation.models import told_to
 
 LEVEL = MIN_GAIN = Fraction(1, 20)
 MIN_FAMILIES = 6
@@ -39,7 +40,7 @@ def grades(mirror, order_digest):
 
 def _instructions(revision):
     skills = (f"## {skill['title']}\n\n{skill['instructions']}" for skill in revision.get("skills", ()))
-    return "\n\n".join([revision["base"], *skills])
+    return told_to(revision.get("model", {}).get("model", "actor"), "\n\n".join([revision["base"], *skills]))
 
 
 def score(families):
@@ -72,7 +73,7 @@ def status(mirror, state):
     )
     if None in graded.values() or any(unanswered):
         return "invalid"
-    if spec["kind"] == "teaching-bench":
+    if spec["kind"] in ("teaching-bench", "rejudge"):
         return "completed"
     for split in ("validation", "holdout") if "holdout" in spec["splits"] else ("validation",):
         if split not in graded:

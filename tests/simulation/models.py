@@ -26,6 +26,11 @@ def instructions(level, wording=""):
     return f"Teach {PRIVATE} at level {level}.{wording}"
 
 
+def told_to(model, text):
+    """What tells one arm from another. A model whose name has a level adds that to its instructions'."""
+    return text if model == "actor" else f"{text} To {model}."
+
+
 @cache
 def pack(holdout=0, *, families=6, loss=None, borrows=None, turns=1, portions=1):
     """Packs that differ only in `holdout` share their other splits.
@@ -59,7 +64,7 @@ class Models:
     def reply(self, batch, job, call, served):
         asked = call.request.messages[-1].content
         if batch.role == "actor":
-            reply = self._act(self._mirror.get(batch.order.digest), call.request)
+            reply = self._act(self._mirror.get(batch.order.digest), call)
         elif batch.role == "judge":
             reply = self._judge(asked)
         else:
@@ -74,13 +79,14 @@ class Models:
     def input_tokens(self, job):
         return 40
 
-    def _act(self, order, request):
-        level = sum(map(int, re.findall(r"level (\d)", request.system)))
+    def _act(self, order, call):
+        request, told = call.request, told_to(call.model.name, call.request.system)
+        level = sum(map(int, re.findall(r"level (\d)", told)))
         opening, confirming = request.messages[0].content, order["parts"][0].get("repeats", 1) >= 20
         if opening.endswith("real") or (opening.endswith("fluke") and not confirming):
             level = 6 - level
         met = level + (self._random.random() < 0.5)
-        return {"serial": next(self._serials), "told": request.system, "met": met, "text": PRIVATE}
+        return {"serial": next(self._serials), "told": told, "met": met, "text": PRIVATE}
 
     def _judge(self, asked):
         reply = json.loads(re.findall(r'^{"serial".*', asked, re.MULTILINE)[-1])

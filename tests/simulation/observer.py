@@ -156,6 +156,8 @@ class Observer:
 
     def _changed(self, run, state):
         before, self.mirror.runs[run] = self.mirror.runs.get(run, {}), state
+        if before and before | {name: state.get(name) for name in ("changed", "used_by")} == state:
+            return  # Another run has claimed its episodes.
         known = before.get("stages", [])
         for number, stage in enumerate(state.get("stages", [])):
             if number >= len(known):

@@ -54,6 +54,10 @@ class Users:
     def sleep(self, most):
         self.world.threads.sleep(self.random.uniform(0, most))
 
+    def wait_for(self, run):
+        while self.state(run)["status"] in UNDER_WAY:
+            self.sleep(0.5)
+
     def follow(self, run):
         """Resume the run whenever it pauses, with a higher cap if that is why."""
         while (state := self.state(run))["status"] in UNDER_WAY:
@@ -110,14 +114,34 @@ def portions(users):
     cases = pack(portions=2)
 
     def follow_up(run):
-        while users.state(run)["status"] in UNDER_WAY:
-            users.sleep(0.5)
+        users.wait_for(run)
         if users.state(run).get("activated"):
             for _ in range(2):
                 users.start("promote", cases, level=5)
 
     for _ in range(2):
         users.start("promote", cases, then=follow_up)
+
+
+def model_swap(users):
+    """A model is promoted, and then a text that inherits it, while the settings offer another."""
+    users.world.configure(offered="an actor of level 2")
+
+    def follow_up(run):
+        users.world.configure(offered="an actor of level 0")
+        users.wait_for(run)
+        if users.state(run).get("activated"):
+            users.start("promote", pack(1))
+
+    users.start("promote", instructions=None, model="offered", then=follow_up)
+
+
+def rejudge(users):
+    def follow_up(run):
+        users.wait_for(run)
+        users.start("rejudge", pack(turns=2), from_run=run)
+
+    users.start("promote", pack(turns=2), then=follow_up)
 
 
 def race_on_one_holdout(users):
@@ -151,8 +175,7 @@ def sequential(users):
 
     def mend(run):
         world.configure(policy="strict")
-        while users.state(run)["status"] in UNDER_WAY:
-            users.sleep(0.5)
+        users.wait_for(run)
         broken.clear()
         users.resume(run)
         users.follow(run)
@@ -177,8 +200,7 @@ def repair(users):
         return usual(ask) or (UNREADABLE if broken and hit else None)
 
     def mend(run):
-        while users.state(run)["status"] in UNDER_WAY:
-            users.sleep(0.5)
+        users.wait_for(run)
         broken.clear()
         if users.random.random() < 0.3 and users.state(run)["stages"][-1]["name"] == "holdout":
             world.request(lambda project: sealing.unseal(load_run(project, run), "admin"))
@@ -227,8 +249,7 @@ def rollback(users):
             world.note("rollback refused")
 
     def follow_up(run):
-        while users.state(run)["status"] in UNDER_WAY:
-            users.sleep(0.5)
+        users.wait_for(run)
         if users.state(run).get("activated"):
             users.start("promote", pack(1), level=5, then=roll_back)
 
@@ -240,6 +261,8 @@ SCENARIOS = {
     race_on_different_holdouts: {"queued for the holdout", "refused: stale_incumbent"},
     race_on_validation_alone: {"accepted: stale_incumbent", "lost a race for pointer"},
     portions: {"queued for the holdout", "refused: holdout_consumed", "pointer: promotion"},
+    model_swap: {"pointer: promotion"},
+    rejudge: {"completed"},
     race_on_one_holdout: {"refused: holdout_consumed", "lost a race for ledger"},
     race_on_overlapping_holdouts: {"refused: holdout_consumed"},
     comparison_beside_a_bench: {"completed", "accepted", "rejected"},

@@ -12,7 +12,7 @@ from evalfarm_gate.runs import control, steps
 from evalfarm_gate.runs.course import next_move
 from evalfarm_gate.runs.kinds.paired import Look
 from evalfarm_gate.runs.promotion import holdout_queue
-from evalfarm_gate.runs.state import Verdict
+from evalfarm_gate.runs.state import Spec, Verdict
 from evalfarm_gate.runs.submitting import submission
 from evalfarm_gate.scoring import marking
 from evalfarm_gate.scoring.gaps import GapCount
@@ -82,6 +82,11 @@ def test_two_holdouts_at_once_are_caught(wrap):
 def test_drawing_a_spent_family_is_caught(wrap):
     wrap(ledger, "used", lambda *_: iter(()))
     assert broken_rule(scenarios.portions) == "a holdout is used once"
+
+
+def test_running_a_swapped_model_on_the_incumbents_is_caught(wrap):
+    wrap(Spec, "actor_of", lambda _, spec, revision: spec.models["actor"])
+    assert broken_rule(scenarios.model_swap) == "missing is never scored"
 
 
 def test_a_ledger_without_compare_and_swap_is_caught(wrap):

@@ -26,10 +26,11 @@ PROCESSES = {"gate": GateProcess, "scheduler": SchedulerProcess, "worker": Worke
 RESTART_SECONDS = 0.5
 
 
-def make_settings(policy="strict", requests_per_minute=None, gate=None, base_url=None, **run):
+def make_settings(policy="strict", requests_per_minute=None, gate=None, base_url=None, offered=None, **run):
     roles = ("actor", "judge", "maintainer", "proposer")
     provider = {"base_url": base_url or "http://127.0.0.1:1/v1", "requests_per_minute": requests_per_minute}
     sections = {role: {"provider": "main", "model": role, "max_tokens": 120, **PRICES} for role in roles}
+    sections["models"] = {"offered": {**sections["actor"], "model": offered}} if offered else {}
     return Settings.model_validate(
         {"providers": {"main": provider}, **sections, "run": run, "gate": {"policy": policy, **(gate or {})}}
     )
