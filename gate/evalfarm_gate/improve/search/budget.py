@@ -12,7 +12,9 @@ from evalfarm_core.protocol.run_control import total
 from evalfarm_gate.improve.search.rounds import Shape
 from evalfarm_gate.policy import PackShape
 from evalfarm_gate.project.packs import StoredSplit, cases_of
+from evalfarm_gate.project.portions import shuffled
 from evalfarm_gate.runs.state import Spec, Stage
+from evalfarm_gate.scoring.looks import FamilySizes
 from evalfarm_storage.store import Store
 
 _TESTED: tuple[Split, ...] = ("validation", "holdout")
@@ -28,16 +30,17 @@ def calls_of_the_test(store: Store, spec: Spec) -> int:
         split = store.get(spec.splits[name], StoredSplit)
         families: Counter[str] = Counter()
         criteria = critical = one_pass = 0
-        for case in cases_of(store, split.parts):
+        portion = spec.holdout_families if name == "holdout" else None
+        drawn = set(shuffled(FamilySizes(store, split), "plan")[:portion])
+        for case in (case for case in cases_of(store, split.parts) if split.family_of(case) in drawn):
             families[split.family_of(case)] += 1
             criteria += len(case.rubric)
             critical += sum(row.critical for row in case.rubric)
             one_pass += len(estimate(case, "", spec.models))
-        shape = PackShape(
-            tuple(sorted(families.values())), round(criteria / split.cases), round(critical / split.cases)
-        )
+        cases = families.total()
+        shape = PackShape(tuple(sorted(families.values())), round(criteria / cases), round(critical / cases))
         forecast = spec.gate_policy().forecast(shape, _PLANNED_GAIN)
-        calls += (forecast.first_episodes + forecast.later_episodes) * one_pass / split.cases
+        calls += (forecast.first_episodes + forecast.later_episodes) * one_pass / cases
     return math.ceil(calls)
 
 
