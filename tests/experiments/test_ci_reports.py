@@ -2,7 +2,9 @@
 
 from xml.etree import ElementTree
 
-from evalfarm.commands.shared import follow as following
+import pytest
+
+from evalfarm.commands.shared import follow
 from evalfarm_simulator import Reply
 from tests.support.packs import BETTER, SAME, make_cases, text_of
 
@@ -97,13 +99,25 @@ def test_a_report_never_replaces_a_file_that_the_command_reads(workspace):
     assert (workspace.folder / "candidate.md").read_text() == BETTER
 
 
+@pytest.mark.parametrize(
+    "command",
+    ["judge calibrate --labels mine.csv --markdown", "sweep --revision mine.csv --junit", "trend --plot"],
+)
+def test_no_output_replaces_a_file_of_the_users(workspace, command):
+    workspace.write("mine.csv", "A week of labelling")
+
+    workspace.json(*command.split(), "mine.csv", "--cases", workspace.pack(), exit=2)
+
+    assert (workspace.folder / "mine.csv").read_text() == "A week of labelling"
+
+
 def test_a_report_that_can_no_longer_be_written_does_not_hide_a_promotion(workspace, monkeypatch):
-    def follow_and_lose_the_file(*args, follow=following.follow):
+    def follow_and_lose_the_file(*args, real=follow.follow):
         (workspace.folder / "out/junit.xml").unlink()
         (workspace.folder / "out/junit.xml").mkdir()
-        return follow(*args)
+        return real(*args)
 
-    monkeypatch.setattr(following, "follow", follow_and_lose_the_file)
+    monkeypatch.setattr(follow, "follow", follow_and_lose_the_file)
     workspace.init()
 
     assert workspace.experiment("promote", None, BETTER, *REPORTS)["activated"]

@@ -5,9 +5,7 @@ from __future__ import annotations
 import logging
 import math
 import os
-import tempfile
 import time
-from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -17,6 +15,7 @@ from evalfarm.client.http import Connection
 from evalfarm_core.api.base import Document
 from evalfarm_core.api.revisions import RevisionDocument
 from evalfarm_core.errors import BadInput, EvalfarmError, Refused
+from evalfarm_core.io.new_files import new_file
 
 log = logging.getLogger(__name__)
 
@@ -68,10 +67,12 @@ class RevisionCache:
 
     def _fetch(self, **limits: float) -> ActiveRevision:
         self._last = revision = fetch_active(self._gate, **limits)
+        saved = _Saved(url=self._gate.url, project=self._gate.project, revision=revision)
         try:
-            _replace(self._path, _Saved(url=self._gate.url, project=self._gate.project, revision=revision))
-        except OSError as error:
-            log.warning("The active revision cannot be saved in %s: %s", self._path, error.strerror)
+            with new_file(self._path, force=True) as draft:
+                draft.write_bytes(saved.model_dump_json().encode())
+        except BadInput as error:
+            log.warning("The active revision is not cached. %s", error.message)
         return revision
 
     def _load(self) -> ActiveRevision | None:
@@ -80,18 +81,3 @@ class RevisionCache:
         except (OSError, ValidationError):
             return None
         return saved.revision if (saved.url, saved.project) == (self._gate.url, self._gate.project) else None
-
-
-def _replace(path: Path, saved: _Saved) -> None:
-    """In one step, since several processes may share the file."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    handle, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    try:
-        with open(handle, "wb") as file:
-            file.write(saved.model_dump_json().encode())
-            file.flush()
-            os.fsync(handle)
-        os.replace(temporary, path)
-    finally:
-        with suppress(FileNotFoundError):
-            os.unlink(temporary)

@@ -6,12 +6,10 @@ import os
 import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any, Literal, Self
 
-from evalfarm.client import labelling, maintenance, runs
+from evalfarm.client import maintenance, runs
 from evalfarm.client.active import ActiveRevision, RevisionCache, fetch_active
-from evalfarm.client.episodes import episodes
 from evalfarm.client.http import Connection, segment
 from evalfarm.client.sheets import Rubric, source_of
 from evalfarm_core.api.labelling import CorrectionDocument, SampleDocument
@@ -58,11 +56,10 @@ class Client:
     @staticmethod
     def local(folder: str | os.PathLike[str] = ".", *, project: str | None = None) -> Client:
         """A farm in this process, with the settings and the store of that folder. It needs no gate."""
-        # Named, not imported: that class builds on this one, and on services that most programs never need.
-        client: Client = resolve_name("evalfarm.embedded.local_client:LocalClient")(
-            Path(folder).expanduser(), project
-        )
-        return client
+        # Imported late: it builds on this class, and on services that most programs never need.
+        from evalfarm.embedded.local_client import LocalClient
+
+        return LocalClient(Path(folder).expanduser(), project)
 
     def __enter__(self) -> Self:
         return self
@@ -174,15 +171,15 @@ class Client:
 
     def run(self, run_id: str, *, by: str | None = None) -> Run:
         """`by` adds `slices` to each unsealed split. It is id, family, domain or metadata.KEY."""
-        return runs.fetch_sliced(self._gate, run_id, by)
+        return runs.fetch(self._gate, run_id, by=by)
 
     def judge_sample(self, run_id: str, count: int = 100, *, skip: int = 0) -> SampleDocument:
         """Random draws of a run, as blind rows for people to label."""
-        return labelling.sample(self._gate, run_id, count, skip)
+        return runs.sample(self._gate, run_id, count, skip)
 
     def judge_calibrate(self, run_id: str, labels: Mapping[str, bool | None]) -> CorrectionDocument:
         """The judge's error and the corrected gain, from people's label for each row's `item`."""
-        return labelling.calibrate(self._gate, run_id, labels)
+        return runs.calibrate(self._gate, run_id, labels)
 
     def wait(self, run_id: str, *, timeout: float | None = None) -> Run:
         """Until the run ends or pauses, through a restart of the gate. Past `timeout` seconds it raises."""
@@ -190,7 +187,7 @@ class Client:
 
     def episodes(self, run_id: str) -> Iterator[dict[str, Any]]:
         """The episodes of the run's export, a dict each, as `pandas.DataFrame` takes them. None is sealed."""
-        return episodes(self._gate, run_id)
+        return runs.episodes(self._gate, run_id)
 
     def runs(
         self,

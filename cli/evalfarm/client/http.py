@@ -127,7 +127,7 @@ class Connection:
                     self._read(response)
                 yield response.iter_bytes()
         except httpx.HTTPError as error:
-            raise self._away(error) from None
+            raise self._unreachable(error) from None
 
     def _path(self, path: str) -> str:
         return path if path.startswith("/") else f"/v1/projects/{segment(self.project)}/{path}"
@@ -145,7 +145,7 @@ class Connection:
             try:
                 return self._read(self._http.request(method, self._path(path), **options()))
             except httpx.HTTPError as error:
-                failure = self._away(error)
+                failure = self._unreachable(error)
                 safe = repeatable or isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
             except Unreachable as error:
                 failure, safe = error, repeatable
@@ -168,7 +168,7 @@ class Connection:
         fallback = Damaged if code in ("damaged", "unreadable_format") else EvalfarmError
         raise _ERRORS.get(response.status_code, fallback)(message, code=code)
 
-    def _away(self, error: httpx.HTTPError) -> Unreachable:
+    def _unreachable(self, error: httpx.HTTPError) -> Unreachable:
         return Unreachable(
             f"The gate at {self.url} is out of reach ({str(error) or type(error).__name__}). "
             "Check --url or EVALFARM_URL, and that it is running."

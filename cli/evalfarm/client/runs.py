@@ -1,17 +1,20 @@
-"""Submitting a run to a gate and waiting for it, for the command line and the Python client alike."""
+"""Requests that start, follow and read a run, for the command line and the Python client alike."""
 
 from __future__ import annotations
 
 import base64
+import json
 import os
 import re
 import secrets
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from evalfarm.client.http import SLOW, Connection, segment
+from evalfarm_core.api.labelling import CorrectionDocument, SampleDocument
 from evalfarm_core.api.requests import PACK_NAME_PATTERN, RunRequest
 from evalfarm_core.api.runs import RunDocument
 from evalfarm_core.errors import EvalfarmError, Unreachable
@@ -24,13 +27,13 @@ Source = Cases | Callable[[Connection], str]
 """A pack, or a function that uploads one and returns its digest."""
 
 RESTART_SECONDS = 300.0
-"""How long a client that is waiting for a run rides out a gate or store that is away."""
+"""How long a client that is waiting for a run keeps trying a gate or store that does not answer."""
 _BLIP_SECONDS = 2.0
 _NAME_OR_DIGEST = PACK_NAME_PATTERN + "|sha256:[0-9a-f]{64}"
 
 
 def upload_pack(gate: Connection, path: Path) -> dict[str, Any]:
-    """The file is read here, so that its problems are told by line, and checked again by the gate."""
+    """The file is read here, so that its problems are reported by line. The gate checks it again."""
     with read_pack(path) as pack:
         return send_pack(gate, pack)
 
@@ -76,16 +79,10 @@ def without_defaults(fields: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def fetch(gate: Connection, run: str, patience: float | None = None) -> RunDocument:
-    return RunDocument.received(gate.get(f"runs/{segment(run)}", patience=patience))
-
-
-def fetch_sliced(gate: Connection, run: str, by: str | None) -> RunDocument:
-    return (
-        RunDocument.received(gate.get(f"runs/{segment(run)}", timeout=SLOW, by=by))
-        if by
-        else fetch(gate, run)
-    )
+def fetch(gate: Connection, run: str, patience: float | None = None, *, by: str | None = None) -> RunDocument:
+    """`by` adds slices, for which the gate reads every episode."""
+    slicing: dict[str, Any] = {"by": by, "timeout": SLOW} if by else {}
+    return RunDocument.received(gate.get(f"runs/{segment(run)}", patience=patience, **slicing))
 
 
 def control(gate: Connection, run: str, action: str, body: Any = None) -> RunDocument:
@@ -98,19 +95,19 @@ def wait(
     *,
     timeout: float | None = None,
     on_poll: Callable[[RunDocument], None] | None = None,
-    on_away: Callable[[Unreachable], None] | None = None,
+    on_outage: Callable[[Unreachable], None] | None = None,
 ) -> RunDocument:
-    """Until the run has ended or paused. `on_away` is told when the gate or its store drops out of reach."""
+    """Until the run has ended or paused. `on_outage` is called when the gate or its store stops answering."""
     started = time.monotonic()
     while True:
         waited = time.monotonic() - started
         patience = RESTART_SECONDS if timeout is None else min(RESTART_SECONDS, timeout - waited)
         try:
-            document = fetch(gate, run, _BLIP_SECONDS if on_away else patience)
+            document = fetch(gate, run, _BLIP_SECONDS if on_outage else patience)
         except Unreachable as error:
-            if on_away is None:
+            if on_outage is None:
                 raise
-            on_away(error)
+            on_outage(error)
             document = fetch(gate, run, patience)
         if document.status != "running":
             return document
@@ -120,3 +117,32 @@ def wait(
             raise EvalfarmError(f"Run {run} is still going after {timeout:g} s. Wait again.", code="timeout")
         # A short run is noticed at once, and a long one is asked about twice a second.
         time.sleep(min(0.5, 0.05 + waited / 25))
+
+
+def sample(gate: Connection, run: str, count: int, skip: int) -> SampleDocument:
+    return SampleDocument.received(
+        gate.get(f"runs/{segment(run)}/sample", timeout=SLOW, count=count, skip=skip)
+    )
+
+
+def calibrate(gate: Connection, run: str, labels: Mapping[str, bool | None]) -> CorrectionDocument:
+    answer = gate.send("POST", f"runs/{segment(run)}/calibration", {"labels": dict(labels)}, timeout=SLOW)
+    return CorrectionDocument.received(answer)
+
+
+def episodes(gate: Connection, run: str) -> Iterator[dict[str, Any]]:
+    """The export is fetched at once, to disk: errors come from this call, and the rows outlive the client."""
+    file = tempfile.TemporaryFile()  # noqa: SIM115 - the iterator closes it
+    try:
+        with gate.download(f"runs/{segment(run)}/export", format="jsonl") as pieces:
+            file.writelines(pieces)
+    except BaseException:
+        file.close()
+        raise
+    return _rows(file)
+
+
+def _rows(file: IO[bytes]) -> Iterator[dict[str, Any]]:
+    with file:
+        file.seek(0)
+        yield from (row for row in map(json.loads, file) if row["record"] == "episode")

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Self
 
-from evalfarm.embedded.opening import attended, open_farm
+from evalfarm.embedded.opening import housekeeping, open_farm
 from evalfarm.serve import webhooks
 from evalfarm_core.protocol.broker import EMBEDDED_BROKER
 from evalfarm_core.settings.file import SettingsFile
@@ -83,7 +83,7 @@ class LocalGate:
         self.url, self._writing, self._stack = self._server.url, writing, ExitStack()
 
     def __enter__(self) -> Self:
-        self._stack.enter_context(attended(self.farm, writing=self._writing))
+        self._stack.enter_context(housekeeping(self.farm, writing=self._writing))
         self._server.__enter__()
         self._stack.callback(self._server.stop, wait=False)
         return self

@@ -9,7 +9,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Collection, Mapping
 
-from evalfarm.embedded.opening import attended, open_farm
+from evalfarm.embedded.opening import housekeeping, open_farm
 from evalfarm_core.api.runs import DamagedRun, RunDocument
 from evalfarm_core.settings.file import SettingsFile
 from evalfarm_gate.runs.catalog.filters import parse_filter
@@ -26,6 +26,6 @@ def list_runs(
 ) -> tuple[list[RunDocument], list[DamagedRun]]:
     wanted = parse_filter((f"{key}={value}" for key, value in labels.items()), statuses, kinds)
     farm = open_farm(settings, writing=False)
-    with attended(farm, writing=False):
+    with housekeeping(farm, writing=False):
         page = run_page(farm.project(project or settings().farm.project), wanted, None, limit or sys.maxsize)
     return page.items, page.damaged

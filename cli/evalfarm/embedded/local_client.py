@@ -11,7 +11,7 @@ from typing import Any
 from evalfarm.client import runs
 from evalfarm.client.client import Client, Run
 from evalfarm.embedded.farm import LocalGate, driving
-from evalfarm.embedded.opening import attended
+from evalfarm.embedded.opening import housekeeping
 from evalfarm_core.errors import BadInput
 from evalfarm_core.settings.file import FILE_NAME, SettingsFile
 
@@ -51,6 +51,11 @@ class LocalClient(Client):
         self._queue.put(run.id)
         return run
 
+    def rejudge(self, *arguments: Any, **options: Any) -> Run:
+        run = super().rejudge(*arguments, **options)
+        self._queue.put(run.id)
+        return run
+
     def wait(self, run_id: str, *, timeout: float | None = None) -> Run:
         self._queue.put(self.run(run_id).id)
         return runs.wait(self._gate, run_id, timeout=timeout, on_poll=self._raise_if_failed)
@@ -80,7 +85,7 @@ class LocalClient(Client):
                 return
         try:
             if self._goes_on(run):
-                with attended(self._farm, writing=True), driving(self._farm, (self._gate.project, run)):
+                with housekeeping(self._farm, writing=True), driving(self._farm, (self._gate.project, run)):
                     while self._goes_on(run):
                         self._closing.wait(_POLL_SECONDS)
         finally:

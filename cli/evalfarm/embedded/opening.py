@@ -24,7 +24,7 @@ def open_farm(settings: SettingsFile, *, writing: bool = True) -> Farm:
 
 
 @contextmanager
-def attended(farm: Farm, *, writing: bool) -> Iterator[None]:
+def housekeeping(farm: Farm, *, writing: bool) -> Iterator[None]:
     """Around a command, do the chores that a running gate would: close decided runs, and send webhooks."""
     # Transient errors show in the run's status, so only evalfarm's own faults are logged.
     if not logging.getLogger().handlers:

@@ -107,4 +107,4 @@ def render_summary(summary: dict[str, Any], terminal: Terminal) -> None:
     terminal.line(("Cases by entry path: ", "dim"), paths)
     terminal.line(("Digest: ", "dim"), summary["digest"])
     for warning in summary["warnings"]:
-        terminal.single_line(("Warning: ", "bold yellow"), warning)
+        terminal.warning(warning)

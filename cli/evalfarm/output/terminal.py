@@ -16,13 +16,13 @@ from evalfarm_core.io.escape import one_line, printable
 Piece = str | tuple[str, str]
 """Text, or text with a rich style such as "bold red"."""
 
-# In a pipe or a CI log nothing should be folded to the width of a terminal that is not there.
-_UNFOLDED_WIDTH = 200
+# In a pipe or a CI log nothing should be wrapped to the width of a terminal that is not there.
+_PIPE_WIDTH = 200
 
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """Rich would exit 1, which here means a rejection. The command goes on, unheard."""
+        """Rich would exit 1, which here means a rejection. The command goes on without its output."""
         discard(self.file)
 
 
@@ -34,7 +34,7 @@ def discard(stream: IO[str]) -> None:
 
 class Terminal:
     def __init__(self, stream: TextIO) -> None:
-        width = None if stream.isatty() else _UNFOLDED_WIDTH
+        width = None if stream.isatty() else _PIPE_WIDTH
         self.console = _Console(file=stream, width=width, markup=False, highlight=False, emoji=False)
 
     def line(self, *pieces: Piece) -> None:
@@ -43,6 +43,9 @@ class Terminal:
     def single_line(self, *pieces: Piece) -> None:
         """For a line of a report that holds someone's name or words: it stays one line."""
         self.console.print(Text.assemble(*map(_cell, pieces)), soft_wrap=True)
+
+    def warning(self, text: str) -> None:
+        self.single_line(("Warning: ", "yellow"), text)
 
     def verbatim(self, text: str) -> None:
         """Into a file or a pipe, exactly as it is; on a terminal, still only as text."""

@@ -47,7 +47,7 @@ def deliver_before_exit(farm: Farm, *, writing: bool) -> None:
     thread.start()
     thread.join(EXIT_SECONDS)
     if problem and writing:
-        Terminal(sys.stderr).line(("Warning: ", "yellow"), problem)
+        Terminal(sys.stderr).warning(problem)
 
 
 def post(url: str, body: bytes, headers: dict[str, str]) -> str | None:

@@ -63,7 +63,11 @@ def outcome(run: RunDocument) -> str:
 
 def run_command(verb: str, run_id: str, project: str) -> str:
     """A command about a run, as it must be typed."""
-    return f"evalfarm runs {verb} {run_id}" + ("" if project == "default" else f" --project {project}")
+    return in_project(f"evalfarm runs {verb} {run_id}", project)
+
+
+def in_project(command: str, project: str) -> str:
+    return command if project == "default" else f"{command} --project {project}"
 
 
 def next_step(run: RunDocument) -> str | None:

@@ -21,13 +21,15 @@ class _Paging:
     limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 50
     cursor: Annotated[str | None, Query(max_length=100)] = None
 
-    def page(self, items: Iterable[T], name: Callable[[T], str], tell: Callable[[T], D]) -> Page[D]:
-        """`name` gives an item's cursor. `tell` makes its document, and is called only for this page."""
+    def page(self, items: Iterable[T], name: Callable[[T], str], document: Callable[[T], D]) -> Page[D]:
+        """`name` gives an item's cursor. `document` makes its document, and is called only for this page."""
         if self.cursor is not None:
             items = islice(dropwhile(lambda item: name(item) != self.cursor, items), 1, None)
         found = list(islice(items, self.limit + 1))
         chosen, more = found[: self.limit], len(found) > self.limit
-        return Page(items=list(prefetched(tell, chosen, ahead=8)), next=name(chosen[-1]) if more else None)
+        return Page(
+            items=list(prefetched(document, chosen, ahead=8)), next=name(chosen[-1]) if more else None
+        )
 
 
 Paging = Annotated[_Paging, Depends()]

@@ -55,21 +55,21 @@ def behaviour(project: Project) -> Behaviour:
 
 def _scores(run: Run) -> Iterator[tuple[_Alike, RunScore]]:
     """From the run's document, which has already sealed what must be."""
-    told, models = run_document(run), run.spec.models
-    if told.diagnostic or told.partial:
+    document, models = run_document(run), run.spec.models
+    if document.diagnostic or document.partial:
         return
     asked_judge = models["judge"].name if "judge" in models else None
-    for split, revision, score in _arms(told):
-        served = told.splits[split] if split else None
+    for split, revision, score in _arms(document):
+        served = document.splits[split] if split else None
         asked = run.spec.actor_of(revision) if revision else models["actor"]
         called = (asked, *filter(None, (models.get("judge"), models.get("learner"))))
         setup = tuple(canonical_bytes(each.model_copy(update={"prices": None})) for each in called)
         own = [arm.served for arm in served.arms if arm.revision == revision] if served else []
         actor = ", ".join(own[0] if own else served.actor_models if served else ()) or asked.name
         judge = ", ".join(served.judge_models if served else ()) or asked_judge
-        alike = _Alike(revision, told.execution, told.pack, split, actor, judge, setup)
-        counted = score if told.status in _SCORED else None
-        yield alike, RunScore(id=told.id, kind=told.kind, status=told.status, score=counted)
+        alike = _Alike(revision, document.execution, document.pack, split, actor, judge, setup)
+        counted = score if document.status in _SCORED else None
+        yield alike, RunScore(id=document.id, kind=document.kind, status=document.status, score=counted)
 
 
 def _arms(run: RunDocument) -> Iterator[tuple[Split | None, str | None, float | None]]:

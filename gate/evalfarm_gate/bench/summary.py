@@ -9,7 +9,17 @@ from fractions import Fraction
 from statistics import fmean, mean
 from typing import TypeVar, get_args
 
-from evalfarm_core.api import bench as told
+from evalfarm_core.api.bench import (
+    BenchDocument,
+    LearningSummary,
+    Outcome,
+    Proxies,
+    QuizSummary,
+    RatingSummary,
+    RecordCounts,
+    RevisionEvidence,
+    StageCounts,
+)
 from evalfarm_core.api.learners import figure
 from evalfarm_core.model.roles import ExecutionKind
 from evalfarm_gate.bench.behaviour import behaviour
@@ -39,7 +49,7 @@ _MEASURES = {
 }
 
 
-def bench(project: Project) -> told.BenchDocument:
+def bench(project: Project) -> BenchDocument:
     store, now = project.store, project.farm.now()
     runs = behaviour(project)
     checks = _grouped(load_checks(project, check_ids(project)), lambda check: check.revision)
@@ -53,7 +63,7 @@ def bench(project: Project) -> told.BenchDocument:
         key=lambda revision: (revision is None, -generations.get(revision, -1)),
     )
     evidence = [
-        told.RevisionEvidence(
+        RevisionEvidence(
             revision=revision,
             generation=generations.get(revision),
             active=bool(history) and history[0].revision == revision,
@@ -69,7 +79,7 @@ def bench(project: Project) -> told.BenchDocument:
         )
         for revision in revisions
     ]
-    records = told.RecordCounts(
+    records = RecordCounts(
         runs=runs.runs,
         diagnostic_runs=runs.diagnostic_runs,
         learning_checks=sum(map(len, checks.values())),
@@ -77,7 +87,7 @@ def bench(project: Project) -> told.BenchDocument:
         feedback=sum(map(len, feedback.values())),
     )
     message = _NO_CAUSE if evidence else _NO_RECORDS
-    return told.BenchDocument(message=message, records=records, revisions=evidence, measures=_MEASURES)
+    return BenchDocument(message=message, records=records, revisions=evidence, measures=_MEASURES)
 
 
 def _grouped(records: Iterable[T], key: Callable[[T], K]) -> defaultdict[K, list[T]]:
@@ -87,9 +97,9 @@ def _grouped(records: Iterable[T], key: Callable[[T], K]) -> defaultdict[K, list
     return groups
 
 
-def _quizzes(results: Sequence[Observation]) -> list[told.QuizSummary]:
+def _quizzes(results: Sequence[Observation]) -> list[QuizSummary]:
     return [
-        told.QuizSummary(
+        QuizSummary(
             quiz=quiz or None,
             results=len(alike),
             learners=len({each.learner for each in alike} - {None}),
@@ -101,13 +111,13 @@ def _quizzes(results: Sequence[Observation]) -> list[told.QuizSummary]:
     ]
 
 
-def _proxies(feedback: Sequence[Observation]) -> told.Proxies:
+def _proxies(feedback: Sequence[Observation]) -> Proxies:
     rated = _grouped((each for each in feedback if each.rating is not None), lambda each: each.scale or 0)
-    return told.Proxies(
+    return Proxies(
         feedback=len(feedback),
         comments=sum(each.commented for each in feedback),
         ratings=[
-            told.RatingSummary(
+            RatingSummary(
                 scale=scale or None, ratings=len(alike), mean_rating=_mean(each.rating for each in alike)
             )
             for scale, alike in sorted(rated.items())
@@ -120,13 +130,13 @@ def _mean(values: Iterable[float | None]) -> float:
     return round(fmean(value for value in values if value is not None), 12)
 
 
-def _learning(checks: Sequence[Check], now: datetime) -> told.LearningSummary:
+def _learning(checks: Sequence[Check], now: datetime) -> LearningSummary:
     # A check with no learner's name is taken for a learner of its own.
     attempts = _grouped(checks, lambda check: (check.learner, check.learner or check.session or check.id))
     counted = [min(own, key=lambda check: (-len(check.submitted), check.id)) for own in attempts.values()]
     attendance = Counter(stages.attendance(check.at, check.submitted, now) for check in counted)
     outcomes = [stages.outcomes(check.submitted) for check in counted]
-    return told.LearningSummary(
+    return LearningSummary(
         topic=checks[0].topic,
         bank=checks[0].bank,
         checks=len(checks),
@@ -141,10 +151,10 @@ def _learning(checks: Sequence[Check], now: datetime) -> told.LearningSummary:
     )
 
 
-def _stage_counts(checks: Sequence[Check], stage: stages.Stage, now: datetime) -> told.StageCounts:
+def _stage_counts(checks: Sequence[Check], stage: stages.Stage, now: datetime) -> StageCounts:
     statuses = Counter(stages.status_of(stage, check.submitted, now) for check in checks)
     done = (check.submitted[stage] for check in checks if stage in check.submitted)
-    return told.StageCounts(
+    return StageCounts(
         submitted=statuses["submitted"],
         unassisted=sum(each.assistance == "unassisted" for each in done),
         due=statuses["due"],
@@ -152,6 +162,6 @@ def _stage_counts(checks: Sequence[Check], stage: stages.Stage, now: datetime) -
     )
 
 
-def _outcome(values: Iterable[Fraction | None]) -> told.Outcome:
+def _outcome(values: Iterable[Fraction | None]) -> Outcome:
     known = [value for value in values if value is not None]
-    return told.Outcome(mean=figure(mean(known) if known else None), learners=len(known))
+    return Outcome(mean=figure(mean(known) if known else None), learners=len(known))

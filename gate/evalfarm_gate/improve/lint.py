@@ -25,7 +25,7 @@ _LONG_BASE = 8_000
 _NEARLY_FULL = 0.75
 _SHORTEST_COPY, _PHRASE = 4, 6
 _CONFLICTING, _REPEATED = 0.6, 0.8
-# Holding a command against only this many that open alike keeps the time linear.
+# A command is compared with only this many that start alike, which keeps the time linear.
 _NEIGHBOURS = 30
 _FINDINGS_A_RULE = 50
 _QUOTED = 160
@@ -113,14 +113,14 @@ def _titles(revision: Revision) -> Iterator[Finding]:
 def _clashes(passages: Iterable[tuple[str, str]]) -> Iterator[Finding]:
     alike: dict[tuple[str, ...], tuple[str, Command]] = {}
     nearby: defaultdict[str, deque[tuple[str, Command]]] = defaultdict(lambda: deque(maxlen=_NEIGHBOURS))
-    told = set()
+    reported = set()
     for where, text in passages:
         for this in map(command, sentences(text)):
-            if len(this.subject) < 2 or (where, this.subject, this.forbids) in told:
+            if len(this.subject) < 2 or (where, this.subject, this.forbids) in reported:
                 continue
             earlier = [alike[this.subject]] if this.subject in alike else nearby[this.subject[0]]
             if finding := next(filter(None, (_clash(where, this, *each) for each in earlier)), None):
-                told.add((where, this.subject, this.forbids))
+                reported.add((where, this.subject, this.forbids))
                 yield finding
             alike.setdefault(this.subject, (where, this))
             nearby[this.subject[0]].append((where, this))
@@ -152,14 +152,14 @@ class _Copies:
 
     def among(self, cases: Iterable[Case]) -> Iterator[Finding]:
         copied = lru_cache(10_000)(self._copied)
-        told = set()
+        reported = set()
         for case in cases:
             if case.split == "holdout":
                 continue
             self.cases += 1
             for criterion in case.rubric:
-                if (phrase := copied(criterion.description)) and phrase not in told:
-                    told.add(phrase)
+                if (phrase := copied(criterion.description)) and phrase not in reported:
+                    reported.add(phrase)
                     yield _warning(
                         "copied-rubric",
                         self._phrases[phrase],

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from evalfarm_core.api.labelling import MAX_SAMPLE, ArmError, CorrectedFigure, CorrectionDocument
-from evalfarm_core.api.phrases import count
+from evalfarm_core.api.phrases import count, in_project
 from evalfarm_core.errors import BadInput
 from evalfarm_gate.labelling.sample import Member, Population, item_of, judged_criteria
 from evalfarm_gate.policy.agreement import agreement
@@ -73,6 +73,7 @@ class _Sheet:
         self.marks: list[list[tuple[str, bool, bool]]] = [[] for _ in range(arms)]
         self.partly_labelled = 0
         self.run = population.run.id
+        self.sample_command = in_project(f"evalfarm judge sample {self.run}", population.run.project.name)
         self._labels, self._unknown = labels, set(labels)
         on_the_sheet = {item.partition("-")[0] for item in labels}
         keys, checked_only = [], []
@@ -124,7 +125,7 @@ class _Sheet:
         if len(self._unknown) == len(self._labels):
             raise BadInput(
                 f"No item of the sheet belongs to run {self.run}. Name the run that it was drawn from, "
-                f"or draw a new one: evalfarm judge sample {self.run} --output sheet.xlsx"
+                f"or draw a new one: {self.sample_command} --output sheet.xlsx"
             )
         if self._unknown:
             raise BadInput(
@@ -182,7 +183,7 @@ def _next_step(sheet: _Sheet, more: int | None) -> Iterator[str]:
         options = f"--skip {sheet.sampled} --count {min(more - unfinished, MAX_SAMPLE)} --output more.xlsx"
         yield (
             f"Label about {count(more, 'more draw')}. {first} another, and give both to --labels: "
-            f"evalfarm judge sample {sheet.run} {options}"
+            f"{sheet.sample_command} {options}"
         )
 
 

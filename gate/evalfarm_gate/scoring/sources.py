@@ -1,9 +1,9 @@
-"""Stores an order's sources, lists the runs that they name, and checks that what was copied is the same."""
+"""Stores an order's sources, and checks that what was copied is the same."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from cachetools import LRUCache
 
@@ -32,16 +32,6 @@ def sources_of(store: Store, order: Order) -> dict[int, Source]:
     """By episode."""
     parts = (store.get(digest, Sources).episodes for digest in order.sources.values())
     return {episode: source for part in parts for episode, source in part.items()}
-
-
-def source_runs(store: Store, orders: Iterable[Digest]) -> set[str]:
-    """The other runs that these orders rest on. `verify` reads their segments, so they must be kept."""
-    runs: set[str] = set()
-    for digest in orders:
-        order = store.get(digest, Order)
-        refs = (ref for source in sources_of(store, order).values() for ref in source if ref)
-        runs |= {ref.run for ref in refs} - {order.run}
-    return runs
 
 
 class Entries:

@@ -46,15 +46,17 @@ def sample(run_id: str, count: int, skip: int, output: Path, force: bool) -> Out
     The sheet is shuffled, and shows no arm, no verdict of the judge's and no holdout. It has a row for each
     reply and criterion. `judge calibrate --run` reads it back.
     """
-    from evalfarm.client import labelling
+    from evalfarm.client import runs
     from evalfarm.commands.diagnose.label_sheet import require_sheet_name, write_sheet
+    from evalfarm_core.api.phrases import in_project
     from evalfarm_core.io.new_files import new_file
 
     require_sheet_name(output)
     with new_file(output, force=force) as draft, reach() as farm:
-        found = labelling.sample(farm.gate, run_id, count, skip)
+        found = runs.sample(farm.gate, run_id, count, skip)
         write_sheet(found.rows, draft, output.suffix)
     command = f"evalfarm judge calibrate --run {found.run} --labels {shlex.quote(str(output))}"
+    command = in_project(command, farm.gate.project)
 
     def render(terminal: Terminal) -> None:
         terminal.line(
@@ -121,11 +123,11 @@ def _recorded_replies(paths: tuple[Path, ...]) -> dict[str, Any]:
 
 
 def _correct(run_id: str, paths: tuple[Path, ...]) -> Output:
-    from evalfarm.client import labelling
+    from evalfarm.client import runs
     from evalfarm.commands.diagnose.label_sheet import read_sheets
     from evalfarm.output.runs.calibration import render_correction
 
     labels = read_sheets(paths)
     with reach() as farm:
-        found = labelling.calibrate(farm.gate, run_id, labels)
+        found = runs.calibrate(farm.gate, run_id, labels)
     return Output(found, partial(render_correction, found))

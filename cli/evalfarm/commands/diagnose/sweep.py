@@ -11,8 +11,13 @@ from typing import Any
 
 import click
 
-from evalfarm.commands.shared.options import cases_option, drop_skills_option, partial_options, run_options
-from evalfarm.commands.shared.revision_options import names_a_revision
+from evalfarm.commands.shared.options import (
+    cases_option,
+    drop_skills_option,
+    names_a_revision,
+    partial_options,
+    run_options,
+)
 from evalfarm.output.result import Output
 from evalfarm_core.errors import BadInput
 

@@ -10,17 +10,16 @@ import click
 from evalfarm.commands.shared.options import (
     FILE,
     cases_option,
+    cases_unless_from,
     drop_skills_option,
+    from_option,
     goal_option,
+    model_option,
     partial_options,
     run_options,
 )
-from evalfarm.commands.shared.revision_options import from_option, model_option
 from evalfarm.output.result import Output
 
-cases_unless_from = click.option(
-    "--cases", metavar="PACK", help="A pack's file, or the name of a registered pack."
-)
 candidate_option = click.option("--candidate", type=FILE, metavar="FILE", help="The new base instructions.")
 
 

@@ -14,13 +14,14 @@ from evalfarm.commands.shared.encoding import encoding_option
 from evalfarm.commands.shared.options import (
     FILE,
     cap_options,
+    cases_unless_from,
     drop_skills_option,
+    from_option,
     goal_option,
     partial_options,
     saving_options,
     search_options,
 )
-from evalfarm.commands.shared.revision_options import from_option
 from evalfarm.embedded.reach import farm_options, reach
 from evalfarm.output.result import Output
 
@@ -37,7 +38,7 @@ def _a_gain(ctx: click.Context, option: click.Parameter, gain: float | None) -> 
 
 @click.command()
 @click.argument("kind", type=click.Choice(_KINDS), metavar="[KIND]", required=False)
-@click.option("--cases", metavar="PACK", help="A pack's file, or the name of a registered pack.")
+@cases_unless_from
 @click.option("--candidate", type=FILE, metavar="FILE", help="The new base instructions.")
 @click.option("--revision", multiple=True, metavar="FILE", help="For a teaching-bench, or as sweep takes it.")
 @click.option(

@@ -51,7 +51,7 @@ def list_runs(
             settings_file(), chosen("project"), run_labels, statuses, kinds, limit
         )
     for each in damaged:
-        Terminal(sys.stderr).line(("Warning: ", "yellow"), f"Run {each.id} cannot be read. {each.message}")
+        Terminal(sys.stderr).warning(f"Run {each.id} cannot be read. {each.message}")
 
     def render(terminal: Terminal) -> None:
         if not found:
@@ -86,7 +86,7 @@ def _labels(run: RunDocument) -> str:
 def _gist(run: RunDocument) -> str:
     if run.status == "running" and run.progress:
         stage = f"{run.progress.stage or 'starting'} {run.progress.finished:,}/{run.progress.expected:,}"
-        return stage + (", untended" if run.progress.untended else "")
+        return stage + (", nothing is working on it" if run.progress.untended else "")
     if run.error or run.reasons:
         return run.error.code if run.error else ", ".join(run.reasons)
     last = next(reversed(run.splits.values()), None)

@@ -1,15 +1,15 @@
-"""runs list, show, watch, pause, resume and cancel."""
+"""`evalfarm runs`: show, watch, pause, resume, cancel and rejudge a run."""
 
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 import click
 
-from evalfarm.commands.experiment.rejudge import rejudge
 from evalfarm.commands.experiment.run_export import export
 from evalfarm.commands.experiment.run_list import list_runs
-from evalfarm.commands.shared.options import cap_options, report_options
+from evalfarm.commands.shared.options import cap_options, report_options, run_options
 from evalfarm.embedded.reach import farm_options, reach
 from evalfarm.output.result import Output
 from evalfarm_core.errors import BadInput
@@ -23,7 +23,6 @@ def runs() -> None:
 
 
 runs.add_command(export)
-runs.add_command(rejudge)
 runs.add_command(list_runs)
 
 
@@ -34,13 +33,13 @@ runs.add_command(list_runs)
 @farm_options
 def show(run_id: str, by: str | None, junit: Path | None, markdown: Path | None) -> Output:
     """Show a run as it stands. It exits 0 whatever the verdict; `watch` exits as the run did."""
-    from evalfarm.client import runs as submitting
+    from evalfarm.client.runs import fetch
     from evalfarm.commands.shared import follow
     from evalfarm.output.ci.files import ReportFiles
 
     files = ReportFiles(junit, markdown)
     with files.covering("run"), reach() as farm:
-        run = submitting.fetch_sliced(farm.gate, run_id, by)
+        run = fetch(farm.gate, run_id, by=by)
     return follow.report(run, files, exit_code=0)
 
 
@@ -50,13 +49,13 @@ def show(run_id: str, by: str | None, junit: Path | None, markdown: Path | None)
 @farm_options
 def watch(run_id: str, junit: Path | None, markdown: Path | None) -> Output:
     """Follow a run until it ends or pauses, and exit as its own command would. It spends nothing."""
-    from evalfarm.client import runs as submitting
+    from evalfarm.client.runs import fetch
     from evalfarm.commands.shared import follow
     from evalfarm.output.ci.files import ReportFiles
 
     files = ReportFiles(junit, markdown)
     with files.covering("run"), reach() as farm:
-        run = follow.watch(farm, submitting.fetch(farm.gate, run_id), while_tended=farm.embedded)
+        run = follow.watch(farm, fetch(farm.gate, run_id), needs_a_driver=farm.embedded)
     return follow.report(run, files)
 
 
@@ -74,13 +73,13 @@ def resume(
     It waits for the end, as the first command would. A cap that is given replaces the run's own, and
     counts what the run has already spent. A holdout that has a verdict is never run again.
     """
-    from evalfarm.client import runs as submitting
+    from evalfarm.client.runs import control
     from evalfarm.commands.shared import batches, follow
     from evalfarm.output.ci.files import ReportFiles
 
     files = ReportFiles(junit, markdown)
     with files.covering("run"), reach(writing=True) as farm:
-        run = submitting.control(farm.gate, run_id, "resume", caps)
+        run = control(farm.gate, run_id, "resume", caps)
         run = batches.hand_over(farm, run) if detach else follow.follow(farm, run)
     return follow.report(run, files, exit_code=0 if run.status == "running" and detach else None)
 
@@ -101,12 +100,26 @@ def cancel(run_id: str) -> Output:
     return _stop(run_id, "cancel", "cancelled")
 
 
+@runs.command()
+@run_argument
+@click.option("--cases", metavar="PACK", help="Take rubrics and references from this pack, by case id.")
+@run_options
+def rejudge(run_id: str, **options: Any) -> Output:
+    """Grade a run's stored replies again under today's [judge], and show which marks changed.
+
+    It is a new run. It calls no actor, leaves out any holdout, and activates nothing.
+    """
+    from evalfarm.commands.shared.follow import experiment
+
+    return experiment("rejudge", dict, from_run=run_id, **options)
+
+
 def _stop(run_id: str, action: str, wanted: str) -> Output:
-    from evalfarm.client import runs as submitting
+    from evalfarm.client.runs import control
     from evalfarm.commands.shared import batches, follow
 
     with reach(writing=True) as farm:
-        run = submitting.control(farm.gate, run_id, action)
+        run = control(farm.gate, run_id, action)
         run = batches.cancel_batches(farm, run) if run.status == "cancelled" else run
     if run.status != wanted:
         state = "already has its verdict" if run.status == "running" else f"has ended as {run.status}"

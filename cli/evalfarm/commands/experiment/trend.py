@@ -30,13 +30,15 @@ def trend(cases: str, fail_on_drift: bool, limit: int | None, plot: Path | None)
     from evalfarm.client import maintenance
     from evalfarm.output.runs.trend import render_trend
 
+    # An earlier plot is replaced, so the name must not be that of an input.
+    if plot and plot.suffix.lower() != ".svg":
+        raise BadInput(f"--plot {plot}: the plot is an SVG image, so end its name with .svg.")
     with reach() as farm:
         found = maintenance.trend(farm.gate, cases, limit)
     if plot:
+        from evalfarm_core.io.new_files import new_file
         from evalfarm_gate.trend.plot import trend_svg
 
-        try:
-            plot.write_text(trend_svg(found.points), encoding="utf-8")
-        except OSError as error:
-            raise BadInput(f"{plot} cannot be written: {error.strerror}. Give --plot another file.") from None
+        with new_file(plot, force=True) as draft:
+            draft.write_text(trend_svg(found.points), encoding="utf-8")
     return Output(found, partial(render_trend, found), int(fail_on_drift and found.drift))

@@ -32,12 +32,12 @@ def view(run_id: str | None, port: int, no_browser: bool) -> Output | int:
 
 
 def _remote(run_id: str | None, *, browse: bool) -> Output:
-    from evalfarm.client import runs as submitting
+    from evalfarm.client import runs
     from evalfarm_gate.auth.tickets import sign_in_url
 
     with reach() as farm:
         # Asking first turns a wrong address, token or id into an error here, and not in the browser.
-        run = submitting.fetch(farm.gate, run_id).id if run_id else None
+        run = runs.fetch(farm.gate, run_id).id if run_id else None
         if run is None:
             farm.gate.get("runs", limit=1)
         path = _path(farm.gate.project, run)

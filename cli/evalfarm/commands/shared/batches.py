@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from datetime import UTC, datetime
 
-from evalfarm.client import runs as submitting
+from evalfarm.client import runs
 from evalfarm.embedded.reach import Reached
 from evalfarm_core.api.runs import RunDocument
 
@@ -23,7 +23,7 @@ def hand_over(farm: Reached, run: RunDocument) -> RunDocument:
         idle_since = time.monotonic()
         while run.status == "running" and time.monotonic() - idle_since < _STUCK_SECONDS:
             time.sleep(_POLL_SECONDS)
-            before, run = run, submitting.fetch(farm.gate, run.id)
+            before, run = run, runs.fetch(farm.gate, run.id)
             at_provider = [
                 batch.state in ("creating", "submitted")
                 and batch.checked_at is not None
@@ -36,7 +36,7 @@ def hand_over(farm: Reached, run: RunDocument) -> RunDocument:
                 each.state == "planned" for each in run.open_batches
             ):
                 idle_since = time.monotonic()
-    return submitting.fetch(farm.gate, run.id)
+    return runs.fetch(farm.gate, run.id)
 
 
 def cancel_batches(farm: Reached, run: RunDocument) -> RunDocument:
@@ -52,4 +52,4 @@ def cancel_batches(farm: Reached, run: RunDocument) -> RunDocument:
             and time.monotonic() < deadline
         ):
             time.sleep(_POLL_SECONDS)
-    return submitting.fetch(farm.gate, run.id)
+    return runs.fetch(farm.gate, run.id)

@@ -18,7 +18,7 @@ def _start_reading(ctx: click.Context, option: click.Parameter, encoding: str | 
 
         if warning not in shown:
             shown.append(warning)
-            Terminal(sys.stderr).single_line(("Warning: ", "yellow"), warning)
+            Terminal(sys.stderr).warning(warning)
 
     # The root context is closed even if a later option is refused.
     ctx.find_root().with_resource(reading_files(encoding, show))

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from evalfarm.client import runs as submitting
+from evalfarm.client import runs
 from evalfarm.commands.shared.batches import hand_over
 from evalfarm.embedded.reach import Reached, reach
 from evalfarm.output.ci.files import ReportFiles
@@ -31,7 +31,7 @@ def experiment(
     kind: str,
     fields: Callable[[], dict[str, Any]],
     *,
-    cases: submitting.Source | None,
+    cases: runs.Source | None,
     detach: bool,
     junit: Path | None,
     markdown: Path | None,
@@ -42,10 +42,10 @@ def experiment(
     with files.covering(kind), _interruptible():
         request |= fields()
         with reach(writing=True) as farm:
-            cases = cases or submitting.fetch(farm.gate, request["from_run"]).pack
-            run = submitting.submit(farm.gate, kind, cases, **request)
+            cases = cases or runs.fetch(farm.gate, request["from_run"]).pack
+            run = runs.submit(farm.gate, kind, cases, **request)
             if _is_to_be_resumed(farm, run):
-                run = submitting.control(farm.gate, run.id, "resume", {})
+                run = runs.control(farm.gate, run.id, "resume", {})
             if not detach:
                 run = follow(farm, run)
             elif (run := hand_over(farm, run)).status == "running":
@@ -76,15 +76,15 @@ def follow(farm: Reached, run: RunDocument, *, announce: bool = True) -> RunDocu
         try:
             if announce:
                 _say(f"Run {run.id}")
-            _tend(farm, run)
+            _drive(farm, run)
         except KeyboardInterrupt:
-            # It came while the services were starting, or it is the second.
+            # Ctrl-C came while the services were starting, or was pressed a second time.
             _pause(farm, run)
     # Only now are the calls that were in flight counted.
-    return submitting.fetch(farm.gate, run.id)
+    return runs.fetch(farm.gate, run.id)
 
 
-def _tend(farm: Reached, run: RunDocument) -> None:
+def _drive(farm: Reached, run: RunDocument) -> None:
     with farm.driving(run.id):
         try:
             _wait(farm, run)
@@ -94,29 +94,29 @@ def _tend(farm: Reached, run: RunDocument) -> None:
 
 
 def _pause(farm: Reached, run: RunDocument) -> None:
-    with _naming_the_way_on(run):
-        submitting.control(farm.gate, run.id, "pause")
+    with _with_advice_to_resume(run):
+        runs.control(farm.gate, run.id, "pause")
 
 
-def watch(farm: Reached, run: RunDocument, *, while_tended: bool = False) -> RunDocument:
-    """Wait without doing any of the work."""
+def watch(farm: Reached, run: RunDocument, *, needs_a_driver: bool = False) -> RunDocument:
+    """Wait without doing any of the work. With `needs_a_driver`, fail if no other process is doing it."""
     if run.status == "running":
         _say(f"Run {run.id}")
     with _interruptible():
         try:
-            return _wait(farm, run, while_tended=while_tended)
+            return _wait(farm, run, needs_a_driver=needs_a_driver)
         except KeyboardInterrupt:
             message = f"Stopped watching; the run goes on. To follow it again: {_command('watch', run)}"
             return run.model_copy(update={"error": Problem(code="interrupted", message=message)})
 
 
-def _wait(farm: Reached, run: RunDocument, *, while_tended: bool = False) -> RunDocument:
+def _wait(farm: Reached, run: RunDocument, *, needs_a_driver: bool = False) -> RunDocument:
     embedded = farm.embedded
     with progress_display() as show:
 
         def on_poll(latest: RunDocument) -> None:
             progress = latest.progress
-            if progress and progress.untended and while_tended:
+            if progress and progress.untended and needs_a_driver:
                 raise Unreachable(f"Nothing is working on this run. To go on: {_command('resume', run)}")
             if progress and progress.untended and embedded and WAITING_FOR_STORE not in progress.waiting_for:
                 # This process has a scheduler of its own, so it can only be waiting for the lease.
@@ -124,20 +124,20 @@ def _wait(farm: Reached, run: RunDocument, *, while_tended: bool = False) -> Run
             if progress:
                 show(progress)
 
-        with _naming_the_way_on(run):
-            return submitting.wait(farm.gate, run.id, on_poll=on_poll, on_away=_say_away)
+        with _with_advice_to_resume(run):
+            return runs.wait(farm.gate, run.id, on_poll=on_poll, on_outage=_report_outage)
 
 
 def _command(verb: str, run: RunDocument) -> str:
     return run_command(verb, run.id, run.project)
 
 
-def _say_away(error: Unreachable) -> None:
-    _say(f"{error.message} Trying again for up to {submitting.RESTART_SECONDS / 60:g} min.")
+def _report_outage(error: Unreachable) -> None:
+    _say(f"{error.message} Trying again for up to {runs.RESTART_SECONDS / 60:g} min.")
 
 
 @contextmanager
-def _naming_the_way_on(run: RunDocument) -> Iterator[None]:
+def _with_advice_to_resume(run: RunDocument) -> Iterator[None]:
     try:
         yield
     except NotFound:

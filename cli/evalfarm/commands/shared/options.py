@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import get_args
@@ -16,9 +17,9 @@ from evalfarm_core.model.goals import Goal
 FILE = click.Path(path_type=Path)
 """Whoever reads the file says what is wrong with it, so that every such error has one form."""
 
-cases_option = click.option(
-    "--cases", required=True, metavar="PACK", help="A pack's file, or the name of a registered pack."
-)
+_CASES = "A pack's file, or the name of a registered pack."
+cases_option = click.option("--cases", required=True, metavar="PACK", help=_CASES)
+cases_unless_from = click.option("--cases", metavar="PACK", help=_CASES)
 drop_skills_option = click.option("--drop-skills", is_flag=True, help="Leave out the incumbent's skills.")
 goal_option = click.option(
     "--goal",
@@ -27,6 +28,20 @@ goal_option = click.option(
     show_default=True,
     help="What the candidate must show: a gain, or that a loss of [gate] margin is ruled out.",
 )
+
+
+_REVISION = re.compile(r"(?i)active|[0-9]{1,7}|(sha256:)?[0-9a-f]{8,64}")
+
+
+def names_a_revision(word: str) -> bool:
+    """Where either may be given, the form alone decides, whatever files there are. `./0` is a file."""
+    return _REVISION.fullmatch(word) is not None
+
+
+from_option = click.option(
+    "--from", "from_run", metavar="RUN", help="Take the whole candidate of that run, and by default its pack."
+)
+model_option = click.option("--model", metavar="NAME", help="Use the farm's [models.NAME] as the model.")
 
 
 def _together(*options: Callable[[F], F]) -> Callable[[F], F]:
@@ -78,7 +93,9 @@ def partial_options(command: F) -> F:
 def report_options(command: F) -> F:
     return _together(
         click.option("--junit", type=FILE, metavar="FILE", help="Write JUnit XML, whatever the outcome."),
-        click.option("--markdown", type=FILE, metavar="FILE", help="Write a pull-request comment, likewise."),
+        click.option(
+            "--markdown", type=FILE, metavar="FILE", help="Write a Markdown summary, even on failure."
+        ),
     )(command)
 
 
@@ -91,7 +108,7 @@ def saving_options(command: F) -> F:
 
 
 def run_options(command: F) -> F:
-    """What every command that starts a run takes. Pass them on to `following.experiment`."""
+    """What every command that starts a run takes. Pass them on to `follow.experiment`."""
     key = "Submitting again with the same key follows the first run, and starts no other."
     return _together(
         cap_options,

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from evalfarm.client import runs as submitting
+from evalfarm.client.runs import submit
 from evalfarm.commands.shared.follow import follow
 from evalfarm.embedded.reach import Reached, reach_locally
 from evalfarm.output.result import Output, wants_json
@@ -88,7 +88,7 @@ def _experiments(farm: Reached, folder: Path, story: Terminal) -> Iterator[RunDo
     for number, (title, kind, pack, fields) in enumerate(steps, start=1):
         story.line()
         story.line((f"{number}. {title}", "bold underline"))
-        run = follow(farm, submitting.submit(farm.gate, kind, pack, **fields), announce=False)
+        run = follow(farm, submit(farm.gate, kind, pack, **fields), announce=False)
         render_run(run, story)
         yield run
         if run.status not in ("accepted", "rejected"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 _SETTINGS = Path(__file__).parents[2] / "starter" / "evalfarm.toml"
 _STATE = ".evalfarm"
+_POLICY = re.compile(rb'(?m)^policy = "strict" {4}')
 _NAME_A_PROVIDER = "Name your provider and models in evalfarm.toml, and set its API key. Then:"
 _SIMULATED = "The settings name simulated models, which need no key. Next:"
 _PUBLIC = (
@@ -45,7 +47,6 @@ _PUBLIC = (
 @json_option
 def init(folder: Path, kind: Format, example: str) -> Output:
     """Write starter settings, instructions and a pack. Files that exist are left as they are."""
-    from evalfarm.commands.start.starting_policy import with_policy_for
     from evalfarm_core.io.new_files import new_file
     from evalfarm_packs.read import read_pack
     from evalfarm_packs.write import write_pack
@@ -63,7 +64,7 @@ def init(folder: Path, kind: Format, example: str) -> Output:
             with new_file(folder / name) as draft:
                 content = sources[name].read_bytes()
                 if sources[name] == _SETTINGS:
-                    content = with_policy_for(
+                    content = _with_policy_for(
                         content, folder / pack_name if pack_name in kept else example_pack
                     )
                 draft.write_bytes(content)
@@ -112,6 +113,19 @@ def _example(name: str) -> tuple[Path, dict[str, Path]]:
     from evalfarm_simulator import demo_files
 
     return demo_files.PACK, {"instructions.md": demo_files.BASE}
+
+
+def _with_policy_for(settings: bytes, pack: Path) -> bytes:
+    """Starter settings, on `sequential` if a model judges the pack: its noise alone would fail `strict`."""
+    from evalfarm_packs.read import read_pack
+
+    try:
+        with read_pack(pack) as found:
+            judged = any(case.judged for case in found.cases() if case.split != "train")
+    except BadInput:
+        # A pack that was already in the folder may be unfinished. The next step, `pack check`, says so.
+        return settings
+    return _POLICY.sub(b'policy = "sequential"', settings) if judged else settings
 
 
 def _ignore_state(gitignore: Path) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from evalfarm.client.http import SLOW
 from evalfarm.client.runs import pack_name
-from evalfarm.commands.shared.revision_options import names_a_revision
+from evalfarm.commands.shared.options import names_a_revision
 from evalfarm.embedded.reach import chosen, reach
 from evalfarm.output.terminal import Terminal
 from evalfarm_core.api import phrases

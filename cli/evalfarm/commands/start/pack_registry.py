@@ -44,7 +44,7 @@ def add(file: Path, name: str | None) -> Output:
 
     def render(terminal: Terminal) -> None:
         for warning in uploaded["warnings"]:
-            terminal.single_line(("Warning: ", "yellow"), warning)
+            terminal.warning(warning)
         terminal.line(f"Registered {registered['digest']}. Use it with --cases {name}")
 
     return Output({**registered, "warnings": uploaded["warnings"]}, render)

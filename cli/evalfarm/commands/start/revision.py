@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from evalfarm.commands.shared.encoding import encoding_option
-from evalfarm.commands.shared.options import FILE
-from evalfarm.commands.shared.revision_options import model_option, names_a_revision
+from evalfarm.commands.shared.options import FILE, model_option, names_a_revision
 from evalfarm.embedded.reach import farm_options, reach
 from evalfarm.output.result import Output, moment
 from evalfarm_core.errors import BadInput

@@ -49,7 +49,7 @@ class ReportFiles:
                 if path:
                     _write(path, text_of(run))
             except BadInput as error:
-                Terminal(sys.stderr).line(("Warning: ", "yellow"), error.message)
+                Terminal(sys.stderr).warning(error.message)
 
     def _write_error(self, kind: str, error: EvalfarmError) -> None:
         if self.junit:
@@ -59,13 +59,15 @@ class ReportFiles:
 
 
 def _require_not_an_input(report: Path) -> None:
-    for name, value in click.get_current_context().params.items():
-        if name not in ("junit", "markdown", "key") and isinstance(value, str | Path):
-            with suppress(OSError):
-                if os.path.samefile(value, report):
-                    raise BadInput(
-                        f"The report would replace {value}, which this command reads. Choose another path."
-                    )
+    for name, given in click.get_current_context().params.items():
+        for value in given if isinstance(given, tuple) else [given]:
+            if name not in ("junit", "markdown", "key") and isinstance(value, str | Path):
+                with suppress(OSError):
+                    if os.path.samefile(value, report):
+                        raise BadInput(
+                            f"The report would replace {value}, which this command reads. "
+                            "Choose another path."
+                        )
 
 
 def _write(path: Path, text: str) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from evalfarm.output.terminal import Piece, Terminal
-from evalfarm_core.api.phrases import money
+from evalfarm_core.api.phrases import latency, money
 from evalfarm_core.api.trend import TrendDocument, TrendPoint
 from evalfarm_core.records import short
 
@@ -37,6 +37,6 @@ def _row(point: TrendPoint) -> list[Piece]:
         "" if point.score is None else f"{point.score:.3f}",
         ("#" * round((point.score or 0) * _BAR_WIDTH), "dim"),
         "" if point.cost is None else money(point.cost),
-        "" if point.latency is None else f"{point.latency:.2f} s",
+        "" if point.latency is None else latency(point.latency),
         ("; ".join(point.notes()), "yellow"),
     ]

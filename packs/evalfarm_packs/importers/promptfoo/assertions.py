@@ -172,9 +172,9 @@ def _on_text(kind: str, values: list[Any], negate: bool) -> list[dict[str, Any]]
     if kind in _JUDGED:
         descriptions = [_JUDGED[kind].format(text.strip()) for text in texts]
         return [{"description": avoiding(text) if negate else text} for text in descriptions]
-    fold = {"ignore_case": kind.startswith("i")}
+    letter_case = {"ignore_case": kind.startswith("i")}
     if kind.endswith("contains") or (kind.endswith("-all") and not negate):
-        checks = [(text, {"type": "contains", "text": text} | fold) for text in texts]
+        checks = [(text, {"type": "contains", "text": text} | letter_case) for text in texts]
         return [each for text, check in checks for each in _checked(f'"{text}"', "contain", check, negate)]
     literal = "|".join(re.sub(r"([\\^$.|?*+()\[\]{}])", r"\\\1", text) for text in texts)
     verb, pattern = {
@@ -183,7 +183,7 @@ def _on_text(kind: str, values: list[Any], negate: bool) -> list[dict[str, Any]]
         "starts-with": ("start with", rf"\A\s*(?:{literal})"),
     }.get(kind, ("contain", literal if kind.endswith("-any") else ""))
     what = " or ".join(f'"{text}"' for text in texts)
-    return _checked(what, verb, {"type": "regex", "pattern": pattern} | fold, negate)
+    return _checked(what, verb, {"type": "regex", "pattern": pattern} | letter_case, negate)
 
 
 def _checked(what: str, verb: str, check: dict[str, Any], negate: bool) -> list[dict[str, Any]]:
