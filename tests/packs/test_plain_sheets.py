@@ -70,7 +70,7 @@ def test_a_workbook_and_a_data_frames_records_give_them_too(file, tmp_path):
     for row in (["Questions"], [], list(RECORDS[0]), *(list(each.values()) for each in RECORDS)):
         book.active.append(row)
     book.save(tmp_path / "q.xlsx")
-    records = [{"Remarks": float("nan")} | each for each in RECORDS]
+    records = [{"Remarks": None} | each for each in RECORDS]
     assert tried(tmp_path / "q.xlsx")[0] == tried(records)[0] == tried(file("clean.csv", CLEAN))[0]
 
 

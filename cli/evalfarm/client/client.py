@@ -81,7 +81,7 @@ class Client:
     def submit(
         self,
         kind: Literal["teaching-bench", "compare", "promote", "auto-improve", "sweep", "try"],
-        cases: str | os.PathLike[str] | Iterable[Mapping[str, Any]],
+        cases: str | os.PathLike[str] | Iterable[Mapping[str, Any]] | None = None,
         *,
         instructions: str | None = None,
         model: str | None = None,
@@ -100,7 +100,7 @@ class Client:
         repeats: int | None = None,
         force: bool = False,
         key: str | None = None,
-        labels: Mapping[str, str] | None = None,
+        labels: Mapping[str, str | int] | None = None,
         max_calls: int | None = None,
         max_cost: float | None = None,
         reuse: bool = False,
@@ -109,15 +109,19 @@ class Client:
     ) -> Run:
         """Start a run and return at once.
 
-        `cases` is a pack's path or registered name, and `instructions` the candidate's text. Submitting
-        the same again with the same `key` returns the first run.
+        `cases` is a pack's path or registered name, by default that of `from_run`. `instructions` is the
+        candidate's text. Submitting the same again with the same `key` returns the first run.
         `model` names one of the farm's [models.NAME] sections.
         A sweep crosses `variants`, each with any of `model`, `temperature` and `max_tokens`, with
         `revisions`: labels and their instructions, or names such as "active" and None.
         `encoding` is that of a pack whose file is not Unicode.
 
-        For "try", `cases` is a sheet's path or its rows, and `candidate` a second text to compare.
+        For "try", `cases` is a sheet's path, its rows or a pandas data frame, and `candidate` is a second
+        text to compare.
         """
+        if kind in ("compare", "promote") and instructions is None:
+            # The command line calls their text --candidate.
+            instructions, candidate = candidate, None
         return runs.submit(
             self._gate,
             kind,
@@ -137,7 +141,7 @@ class Client:
             repeats=repeats,
             force=force,
             key=key,
-            run_labels=dict(labels or {}),
+            run_labels=_as_text(labels),
             max_calls=max_calls,
             max_cost=max_cost,
             reuse=reuse,
@@ -152,7 +156,7 @@ class Client:
         *,
         batch: bool = False,
         key: str | None = None,
-        labels: Mapping[str, str] | None = None,
+        labels: Mapping[str, str | int] | None = None,
         max_calls: int | None = None,
         max_cost: float | None = None,
         encoding: str | None = None,
@@ -162,12 +166,15 @@ class Client:
             "batch": batch,
             "max_calls": max_calls,
             "max_cost": max_cost,
-            "run_labels": dict(labels or {}),
+            "run_labels": _as_text(labels),
         }
-        cases = cases or self.run(run_id).pack
         return runs.submit(
             self._gate, "rejudge", cases, from_run=run_id, key=key, encoding=encoding, **options
         )
+
+    def resume(self, run_id: str, *, max_calls: int | None = None, max_cost: float | None = None) -> Run:
+        """Continue a paused run, or repair an invalid one, and return at once. A cap replaces the run's."""
+        return runs.control(self._gate, run_id, "resume", {"max_calls": max_calls, "max_cost": max_cost})
 
     def run(self, run_id: str, *, by: str | None = None) -> Run:
         """`by` adds `slices` to each unsealed split. It is id, family, domain or metadata.KEY."""
@@ -192,13 +199,13 @@ class Client:
     def runs(
         self,
         *,
-        labels: Mapping[str, str] | None = None,
-        status: str | None = None,
-        kind: str | None = None,
+        labels: Mapping[str, str | int] | None = None,
+        status: str | Sequence[str] = (),
+        kind: str | Sequence[str] = (),
         limit: int | None = None,
     ) -> list[Run]:
         """Those that match, newest first. A run that is damaged is left out."""
-        return maintenance.list_runs(self._gate, labels or {}, [status or ""], [kind or ""], limit)[0]
+        return maintenance.list_runs(self._gate, _as_text(labels), _several(status), _several(kind), limit)[0]
 
     def trend(self, cases: str | os.PathLike[str], *, limit: int | None = None) -> TrendDocument:
         """A pack's benches over time, and whether the newest has drifted."""
@@ -243,3 +250,11 @@ class Client:
         path = f"learning-checks/{segment(check_id)}/stages/{segment(stage)}"
         body = {"answers": dict(answers), "assistance": assistance}
         return LearningCheck.received(self._gate.send("POST", path, body))
+
+
+def _as_text(labels: Mapping[str, str | int] | None) -> dict[str, str]:
+    return {key: str(value) for key, value in (labels or {}).items()}
+
+
+def _several(names: str | Sequence[str] | None) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names or ()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ipaddress
-import json
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from urllib.parse import quote
 
 import httpx
 
+from evalfarm.client.values import as_json
 from evalfarm_core.errors import (
     BadInput,
     Damaged,
@@ -42,6 +42,8 @@ SLOW = 3600.0
 
 def segment(name: str) -> str:
     """A user's text as one part of a path."""
+    if not isinstance(name, str):
+        raise BadInput(f"An id is text, and this is a {type(name).__name__}. Give its `.id`.")
     if "/" in name:
         # Servers undo the escape of a slash before they choose a route.
         raise NotFound(
@@ -86,7 +88,7 @@ class Connection:
         self, method: str, path: str, body: Any = None, *, repeatable: bool = True, timeout: float = 60
     ) -> Any:
         """Unless it is `repeatable`, a request is sent again only if it certainly never arrived."""
-        content = b"" if body is None else json.dumps(body).encode()
+        content = b"" if body is None else as_json(body)
         options = {"content": content, "headers": {"content-type": "application/json"}, "timeout": timeout}
         return self._ask(method, path, repeatable, None, lambda: options)
 

@@ -14,10 +14,11 @@ from pathlib import Path
 from typing import IO, Any
 
 from evalfarm.client.http import SLOW, Connection, segment
+from evalfarm.client.values import plain
 from evalfarm_core.api.labelling import CorrectionDocument, SampleDocument
 from evalfarm_core.api.requests import PACK_NAME_PATTERN, RunRequest
 from evalfarm_core.api.runs import RunDocument
-from evalfarm_core.errors import EvalfarmError, Unreachable
+from evalfarm_core.errors import BadInput, EvalfarmError, Unreachable
 from evalfarm_core.io.text import reading_files
 from evalfarm_packs.pack import Pack
 from evalfarm_packs.read import read_pack
@@ -56,14 +57,17 @@ def pack_name(gate: Connection, cases: Cases) -> str:
 def submit(
     gate: Connection,
     kind: str,
-    cases: Source,
+    cases: Source | None,
     *,
     key: str | None = None,
     encoding: str | None = None,
     **fields: Any,
 ) -> RunDocument:
     """Every submission has a key, so one whose answer is lost can be sent again without a second run."""
+    if cases is None and fields.get("from_run") is None:
+        raise BadInput(f"{kind} needs cases: a pack's path or registered name.")
     with reading_files(encoding):
+        cases = fetch(gate, fields["from_run"]).pack if cases is None else cases
         pack = cases(gate) if callable(cases) else pack_name(gate, cases)
     request = {"kind": kind, "pack": pack, "key": key or secrets.token_hex(16), **without_defaults(fields)}
     return RunDocument.received(gate.send("POST", "runs", request, timeout=SLOW))
@@ -126,7 +130,8 @@ def sample(gate: Connection, run: str, count: int, skip: int) -> SampleDocument:
 
 
 def calibrate(gate: Connection, run: str, labels: Mapping[str, bool | None]) -> CorrectionDocument:
-    answer = gate.send("POST", f"runs/{segment(run)}/calibration", {"labels": dict(labels)}, timeout=SLOW)
+    body = {"labels": plain(dict(labels))}
+    answer = gate.send("POST", f"runs/{segment(run)}/calibration", body, timeout=SLOW)
     return CorrectionDocument.received(answer)
 
 

@@ -47,17 +47,16 @@ class LocalClient(Client):
         self._thread.start()
 
     def submit(self, *arguments: Any, **options: Any) -> Run:
-        run = super().submit(*arguments, **options)
-        self._queue.put(run.id)
-        return run
+        return self._queued(super().submit(*arguments, **options))
 
     def rejudge(self, *arguments: Any, **options: Any) -> Run:
-        run = super().rejudge(*arguments, **options)
-        self._queue.put(run.id)
-        return run
+        return self._queued(super().rejudge(*arguments, **options))
+
+    def resume(self, *arguments: Any, **options: Any) -> Run:
+        return self._queued(super().resume(*arguments, **options))
 
     def wait(self, run_id: str, *, timeout: float | None = None) -> Run:
-        self._queue.put(self.run(run_id).id)
+        self._queued(self.run(run_id))
         return runs.wait(self._gate, run_id, timeout=timeout, on_poll=self._raise_if_failed)
 
     def close(self) -> None:
@@ -67,6 +66,10 @@ class LocalClient(Client):
         self._thread.join()
         super().close()
         self._stack.close()
+
+    def _queued(self, run: Run) -> Run:
+        self._queue.put(run.id)
+        return run
 
     def _raise_if_failed(self, run: Run) -> None:
         if failure := self._failures.pop(run.id, None):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
@@ -72,19 +71,15 @@ def read_sheet(path: Path, options: SheetOptions) -> Sheet:
 
 
 def sheet_of(records: Iterable[Mapping[str, Any]], options: SheetOptions) -> Sheet:
-    """From rows in memory, as a data frame's `to_dict("records")` gives them. They can name no file."""
+    """From rows in memory, which can name no file."""
     rows = (
         Row(
             f"The rows, row {number}",
-            {str(name): value for name, value in record.items() if not _is_nan(value)},
+            {str(name): value for name, value in record.items() if value is not None},
         )
         for number, record in enumerate(records, start=1)
     )
     return _Reader("The rows", options, Problems(), Images(None)).read(rows)
-
-
-def _is_nan(value: Any) -> bool:
-    return isinstance(value, float) and math.isnan(value)
 
 
 def _first_row(path: Path) -> Sequence[str]:

@@ -42,7 +42,6 @@ def experiment(
     with files.covering(kind), _interruptible():
         request |= fields()
         with reach(writing=True) as farm:
-            cases = cases or runs.fetch(farm.gate, request["from_run"]).pack
             run = runs.submit(farm.gate, kind, cases, **request)
             if _is_to_be_resumed(farm, run):
                 run = runs.control(farm.gate, run.id, "resume", {})
