@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from evalfarm_tutoring.transcripts import bundled_profile, learner
 from evalfarm_tutoring.transcripts.intent import Intent
 from evalfarm_tutoring.transcripts.prose import read_tutor_text
-from evalfarm_tutoring.transcripts.states import State, read_state
+from evalfarm_tutoring.transcripts.states import LearnerState, read_state
 
 _TOP_LEVEL = 5
 _FIRST_LEVELS = {"Key terms": 1, "Worked examples": 1, "Common traps": 0, "New problems": 0}
@@ -91,7 +91,7 @@ class _Tutor:
             self._adopt(text.maps[-1][1])
             self.owes_map = False
 
-    def _adopt(self, shown: State) -> None:
+    def _adopt(self, shown: LearnerState) -> None:
         levels = {
             row.name: row.level
             for row in shown.rows

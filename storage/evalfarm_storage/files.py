@@ -16,7 +16,7 @@ _ABANDONED_AFTER_SECONDS = 3600
 
 
 def is_absent(path: Path) -> bool:
-    """A link whose target is away is not absent."""
+    """A symbolic link whose target is missing, as on an unmounted disk, still counts as present."""
     try:
         os.lstat(path)
     except FileNotFoundError:

@@ -116,7 +116,7 @@ class Store:
                 return value
 
     def ref_version(self, name: str) -> str | None:
-        """Tells cheaply whether a ref is still as it was read."""
+        """The ref's version without its bytes, for checking cheaply whether it has changed."""
         return self.backend.version(self._ref_key(name))
 
     def ref_names(self, folder: str, after: str = "") -> Iterator[str]:

@@ -5,7 +5,7 @@ import pytest
 import redis
 
 from evalfarm.doctor import local_checks
-from evalfarm.doctor.findings import Check, Finding, examine
+from evalfarm.doctor.findings import Diagnosis, DoctorCheck, examine
 from evalfarm_simulator import Reply
 from tests.operations.helpers import KEY, use_a_key
 from tests.support.servers import LOOPBACK, free_port, wait_until
@@ -122,8 +122,10 @@ def test_a_check_that_hangs_or_crashes_holds_up_no_other():
     def crash():
         raise RuntimeError(KEY)
 
-    checks = [Check("slow", lambda: over.wait() and iter(())), Check("crash", crash)]
-    found = examine([*checks, Check("quick", lambda: iter([Finding("quick", "ok", "")]))], seconds=0.5)
+    checks = [DoctorCheck("slow", lambda: over.wait() and iter(())), DoctorCheck("crash", crash)]
+    found = examine(
+        [*checks, DoctorCheck("quick", lambda: iter([Diagnosis("quick", "ok", "")]))], seconds=0.5
+    )
     over.set()
     assert [finding.status for finding in found] == ["failed", "failed", "ok"]
     assert KEY not in str(found)

@@ -1,4 +1,4 @@
-"""HTTP to a gate: errors become ours, and a gate that is restarting is waited for."""
+"""The HTTP connection to a gate. It raises `EvalfarmError`s, and retries while a gate restarts."""
 
 from __future__ import annotations
 

@@ -15,19 +15,19 @@ TIMEOUT_SECONDS = 45
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     name: str
     status: Status
     message: str
 
 
-class Check(NamedTuple):
+class DoctorCheck(NamedTuple):
     name: str
-    run: Callable[[], Iterator[Finding]]
+    run: Callable[[], Iterator[Diagnosis]]
 
 
-def examine(checks: Sequence[Check], seconds: float = TIMEOUT_SECONDS) -> list[Finding]:
-    found: list[list[Finding]] = [[] for _ in checks]
+def examine(checks: Sequence[DoctorCheck], seconds: float = TIMEOUT_SECONDS) -> list[Diagnosis]:
+    found: list[list[Diagnosis]] = [[] for _ in checks]
     threads = [
         threading.Thread(target=_run, args=pair, daemon=True) for pair in zip(checks, found, strict=True)
     ]
@@ -40,30 +40,30 @@ def examine(checks: Sequence[Check], seconds: float = TIMEOUT_SECONDS) -> list[F
         findings += own
         if late:
             message = f"No answer came within {seconds:g} s. Check its address and the network."
-            findings.append(Finding(check.name, "failed", message))
+            findings.append(Diagnosis(check.name, "failed", message))
     return findings
 
 
-def _run(check: Check, found: list[Finding]) -> None:
+def _run(check: DoctorCheck, found: list[Diagnosis]) -> None:
     try:
         for finding in check.run():
             found.append(finding)
     except EvalfarmError as error:
-        found.append(Finding(check.name, "failed", error.message))
+        found.append(Diagnosis(check.name, "failed", error.message))
     except Exception as error:
         # Its message may hold a secret.
-        found.append(Finding(check.name, "failed", f"The check itself failed ({type(error).__name__})."))
+        found.append(Diagnosis(check.name, "failed", f"The check itself failed ({type(error).__name__})."))
 
 
-def fleet_findings(workers: int | None) -> Iterator[Finding]:
+def fleet_findings(workers: int | None) -> Iterator[Diagnosis]:
     """`workers` is None while no scheduler leads."""
     if workers is None:
         advice = "Start `evalfarm scheduler` on the same store and broker, or all with `evalfarm up`."
-        yield Finding("scheduler", "failed", f"None is leading. {advice}")
-        yield Finding("workers", "skipped", "Only a scheduler can count them.")
+        yield Diagnosis("scheduler", "failed", f"None is leading. {advice}")
+        yield Diagnosis("workers", "skipped", "Only a scheduler can count them.")
         return
-    yield Finding("scheduler", "ok", "One is leading.")
+    yield Diagnosis("scheduler", "ok", "One is leading.")
     if workers:
-        yield Finding("workers", "ok", f"{workers} reporting.")
+        yield Diagnosis("workers", "ok", f"{workers} reporting.")
     else:
-        yield Finding("workers", "failed", "None is reporting. Start `evalfarm worker` on the same broker.")
+        yield Diagnosis("workers", "failed", "None is reporting. Start `evalfarm worker` on the same broker.")

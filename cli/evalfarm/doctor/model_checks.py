@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
-from evalfarm.doctor.findings import Check, Finding
+from evalfarm.doctor.findings import Diagnosis, DoctorCheck
 from evalfarm_core.errors import BadInput
 from evalfarm_core.model.failure_codes import describe
 from evalfarm_core.model.roles import Model, Role
@@ -28,9 +28,9 @@ class _Entry(NamedTuple):
     model: Model
 
 
-def model_checks(settings: Settings) -> list[Check]:
+def model_checks(settings: Settings) -> list[DoctorCheck]:
     """Sections that would send the same request share one call."""
-    checks: list[Check] = []
+    checks: list[DoctorCheck] = []
     sharing: dict[str, list[_Entry]] = {}
     absent = [(role, role, None) for role in _NEEDED if settings.section(role) is None]
     for title, role, section in (*absent, *settings.sections()):
@@ -40,16 +40,18 @@ def model_checks(settings: Settings) -> list[Check]:
         except BadInput as error:
             faults.insert(0, error.message)
         if faults or section is None:
-            checks.append(_known(Finding(title, "failed", " ".join(faults))))
+            checks.append(_known(Diagnosis(title, "failed", " ".join(faults))))
             continue
         request = model.model_dump_json(exclude={"prices"} if role == "judge" else {"prices", "prompt"})
         sharing.setdefault(request, []).append(_Entry(title, role, section, model))
-    checks += [Check(entries[0].title, partial(_trial, settings, entries)) for entries in sharing.values()]
+    checks += [
+        DoctorCheck(entries[0].title, partial(_trial, settings, entries)) for entries in sharing.values()
+    ]
     return checks + _price_note([entry for entries in sharing.values() for entry in entries])
 
 
-def _known(finding: Finding) -> Check:
-    return Check(finding.name, lambda: iter([finding]))
+def _known(finding: Diagnosis) -> DoctorCheck:
+    return DoctorCheck(finding.name, lambda: iter([finding]))
 
 
 def _unset_variables(settings: Settings, section: RoleSettings) -> Iterator[str]:
@@ -63,7 +65,7 @@ def _unset_variables(settings: Settings, section: RoleSettings) -> Iterator[str]
             yield f"{variable} is not set. Set it to {what}{elsewhere}."
 
 
-def _trial(settings: Settings, entries: list[_Entry]) -> Iterator[Finding]:
+def _trial(settings: Settings, entries: list[_Entry]) -> Iterator[Diagnosis]:
     _, role, section, model = entries[0]
     seconds = min(section.timeout, _REPLY_SECONDS)
     trial = try_model(
@@ -75,16 +77,16 @@ def _trial(settings: Settings, entries: list[_Entry]) -> Iterator[Finding]:
             served = f", as {trial.served_model}" if trial.served_model not in (None, model.name) else ""
             did = "answered" if trial.structured is None else "gave a readable judgment"
             how = {None: "", True: ", with a JSON Schema", False: ", without a JSON Schema"}[trial.structured]
-            yield Finding(entry.title, "ok", f"{name} {did} in {trial.seconds:.1f} s{served}{how}.")
+            yield Diagnosis(entry.title, "ok", f"{name} {did} in {trial.seconds:.1f} s{served}{how}.")
         elif trial.code == "timeout" and seconds < section.timeout:
             advice = "Check its address; if it was only loading the model, try again."
-            yield Finding(entry.title, "failed", f"{name} did not answer within {seconds:g} s. {advice}")
+            yield Diagnosis(entry.title, "failed", f"{name} did not answer within {seconds:g} s. {advice}")
         else:
             message = f"{name}: {describe(trial.code, entry.title)}. {trial.detail}".rstrip()
-            yield Finding(entry.title, "note" if trial.code in _PASSING else "failed", message)
+            yield Diagnosis(entry.title, "note" if trial.code in _PASSING else "failed", message)
 
 
-def _price_note(entries: list[_Entry]) -> list[Check]:
+def _price_note(entries: list[_Entry]) -> list[DoctorCheck]:
     notes = []
     if unpriced := [f"[{entry.title}]" for entry in entries if entry.model.prices is None]:
         notes.append(
@@ -97,4 +99,4 @@ def _price_note(entries: list[_Entry]) -> list[Check]:
                 f"[{entry.title}] uses list prices: ${prices.input:g} in and ${prices.output:g} out, for a "
                 "million tokens."
             )
-    return [_known(Finding("prices", "note", " ".join(notes)))] if notes else []
+    return [_known(Diagnosis("prices", "note", " ".join(notes)))] if notes else []

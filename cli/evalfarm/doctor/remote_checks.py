@@ -9,30 +9,33 @@ from functools import partial
 from prometheus_client.parser import text_string_to_metric_families
 
 from evalfarm.client.http import Connection
-from evalfarm.doctor.findings import Check, Finding, examine, fleet_findings
+from evalfarm.doctor.findings import Diagnosis, DoctorCheck, examine, fleet_findings
 from evalfarm_core.errors import EvalfarmError, Forbidden, Unreachable
 
 _NAMES = ("gate", "store", "token", "scheduler", "workers")
 
 
-def remote_findings(url: str, token: str | None, project: str) -> list[Finding]:
-    found = examine([Check("gate", partial(_gate, url))])
+def remote_findings(url: str, token: str | None, project: str) -> list[Diagnosis]:
+    found = examine([DoctorCheck("gate", partial(_gate, url))])
     if found[0].status == "ok":
-        checks = [Check("store", partial(_store, url)), Check("token", partial(_token, url, token, project))]
-        found += examine([*checks, Check("scheduler", partial(_fleet, url, token))])
+        checks = [
+            DoctorCheck("store", partial(_store, url)),
+            DoctorCheck("token", partial(_token, url, token, project)),
+        ]
+        found += examine([*checks, DoctorCheck("scheduler", partial(_fleet, url, token))])
     tried = {finding.name for finding in found}
     why = "It cannot be tried until the above is put right."
-    return found + [Finding(name, "skipped", why) for name in _NAMES if name not in tried]
+    return found + [Diagnosis(name, "skipped", why) for name in _NAMES if name not in tried]
 
 
-def _gate(url: str) -> Iterator[Finding]:
+def _gate(url: str) -> Iterator[Diagnosis]:
     with closing(Connection(url, None, patience=0)) as gate:
         if gate.get("/healthz", timeout=5) != {"status": "ok"}:
             raise Unreachable(f"{gate.url} answers, but not as a gate does. Check --url or EVALFARM_URL.")
-        yield Finding("gate", "ok", f"{gate.url} answers.")
+        yield Diagnosis("gate", "ok", f"{gate.url} answers.")
 
 
-def _store(url: str) -> Iterator[Finding]:
+def _store(url: str) -> Iterator[Diagnosis]:
     with closing(Connection(url, None, patience=0)) as gate:
         try:
             gate.get("/readyz", timeout=20)
@@ -40,16 +43,16 @@ def _store(url: str) -> Iterator[Finding]:
             raise Unreachable(
                 "The gate cannot reach it. Run `evalfarm doctor` where the gate runs."
             ) from None
-    yield Finding("store", "ok", "The gate reaches it.")
+    yield Diagnosis("store", "ok", "The gate reaches it.")
 
 
-def _token(url: str, token: str | None, project: str) -> Iterator[Finding]:
+def _token(url: str, token: str | None, project: str) -> Iterator[Diagnosis]:
     with closing(Connection(url, token, project, patience=0)) as gate:
         gate.get("runs", limit=1, timeout=20)
-    yield Finding("token", "ok", f'It may read the project "{project}".')
+    yield Diagnosis("token", "ok", f'It may read the project "{project}".')
 
 
-def _fleet(url: str, token: str | None) -> Iterator[Finding]:
+def _fleet(url: str, token: str | None) -> Iterator[Diagnosis]:
     try:
         with closing(Connection(url, token, patience=0)) as gate, gate.download("/metrics") as pieces:
             text = b"".join(pieces).decode()

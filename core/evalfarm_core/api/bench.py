@@ -60,7 +60,7 @@ class BehaviourSummary(Document):
     """Up to 20, newest first."""
 
 
-class Outcome(Document):
+class MeanOutcome(Document):
     mean: Figure
     learners: int
     """Those whose unassisted work the mean rests on."""
@@ -84,9 +84,9 @@ class LearningSummary(Document):
     never_came_back: int
     not_yet_due: int
     stages: dict[Stage, StageCounts]
-    gain: Outcome
-    retention: Outcome
-    transfer: Outcome
+    gain: MeanOutcome
+    retention: MeanOutcome
+    transfer: MeanOutcome
 
 
 class RevisionEvidence(Document):

@@ -180,7 +180,7 @@ def arm_rows(split: SplitDocument) -> list[list[str]]:
     ]
 
 
-class Point(NamedTuple):
+class ArmPoint(NamedTuple):
     rank: int
     """The arm's row in `arm_rows`, from 1."""
     name: str
@@ -188,11 +188,11 @@ class Point(NamedTuple):
     score: float
 
 
-def score_against_cost(split: SplitDocument) -> list[Point]:
+def score_against_cost(split: SplitDocument) -> list[ArmPoint]:
     """Of each arm whose cost is known."""
     ranked = enumerate(sorted(split.arms, key=lambda arm: -(arm.score or 0)), 1)
     return [
-        Point(rank, arm.name, arm.cost, arm.score)
+        ArmPoint(rank, arm.name, arm.cost, arm.score)
         for rank, arm in ranked
         if arm.cost is not None and arm.score is not None
     ]

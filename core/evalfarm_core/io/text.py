@@ -43,7 +43,7 @@ def reading_files(encoding: str | None, on_warning: Callable[[str], None] | None
 
 
 def warn(message: str) -> None:
-    """Tell the user that a file was read, but perhaps not as they meant it."""
+    """Warn that a file was read, but perhaps not as its author meant."""
     _on_warning.get()(message)
 
 

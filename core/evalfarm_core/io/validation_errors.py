@@ -32,7 +32,7 @@ _WORD = re.compile(r"[\w$.-]{1,24}")
 
 
 class Problems:
-    """Collects problems, and stops the reading at the fiftieth. One that recurs is said once."""
+    """Collects problems, and stops the reading at the fiftieth. One that recurs is listed once."""
 
     def __init__(self) -> None:
         self._places: dict[str, list[str]] = {}
@@ -89,7 +89,7 @@ def explain(error: ValidationError, model: type[BaseModel]) -> list[str]:
 
 
 def label(name: object) -> str:
-    """A name from the input, short enough that a misplaced text is not given away with it."""
+    """A name from the input, or a placeholder if it is long enough to be a misplaced sealed text."""
     text = str(name)
     return text if len(text) <= 64 and len(text.split()) <= 3 and "\n" not in text else "<a long text>"
 

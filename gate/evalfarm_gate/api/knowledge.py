@@ -19,7 +19,7 @@ router = APIRouter(prefix=PROJECT_PREFIX + "/knowledge", tags=["knowledge"])
 def list_patterns(
     access: Reader, paging: Paging, snapshot: Annotated[str | None, Query(max_length=100)] = None
 ) -> Page[Pattern]:
-    """Of the snapshot with that digest, or else of the latest. The last revised come first."""
+    """The patterns of that snapshot, or of the latest. The most recently revised come first."""
     chain = knowledge.snapshots(access.project.store)
     found = next((each for digest, each in chain if snapshot in (None, digest)), None)
     if found is None and snapshot is not None:

@@ -1,4 +1,4 @@
-"""Routes for the long run: trends, pruning, erasing learners, and serving the active revision."""
+"""Routes for a farm in production: trends, pruning, erasing learners, and serving the active revision."""
 
 from functools import partial
 from typing import Annotated

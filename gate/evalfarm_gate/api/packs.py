@@ -1,4 +1,4 @@
-"""Routes for packs and their holdouts. None of them gives a case back."""
+"""Routes for packs and their holdouts. None of them returns a case."""
 
 import tempfile
 import zipfile

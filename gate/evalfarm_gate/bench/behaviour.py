@@ -1,4 +1,4 @@
-"""Past runs as evidence about each revision. Only like is averaged with like."""
+"""Past runs as evidence about each revision. Only runs with the same pack and models are averaged."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ from typing import TypeVar, get_args
 from evalfarm_core.api.bench import (
     BenchDocument,
     LearningSummary,
-    Outcome,
+    MeanOutcome,
     Proxies,
     QuizSummary,
     RatingSummary,
@@ -162,6 +162,6 @@ def _stage_counts(checks: Sequence[Check], stage: stages.Stage, now: datetime) -
     )
 
 
-def _outcome(values: Iterable[Fraction | None]) -> Outcome:
+def _outcome(values: Iterable[Fraction | None]) -> MeanOutcome:
     known = [value for value in values if value is not None]
-    return Outcome(mean=figure(mean(known) if known else None), learners=len(known))
+    return MeanOutcome(mean=figure(mean(known) if known else None), learners=len(known))

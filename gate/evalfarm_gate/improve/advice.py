@@ -1,4 +1,4 @@
-"""Reads what the maintainer or the proposer came to. The gate checks a proposal's bounds for itself."""
+"""Reads the maintainer's or the proposer's result. The gate checks a proposal's bounds for itself."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from evalfarm_gate.scoring.results import OrderResults
 from evalfarm_storage.store import Store
 
 
-class Offer(Record):
-    """What one of a search's proposers came to."""
+class ProposerResult(Record):
+    """The result of one proposer call in a search."""
 
     skill: Skill | None
     aim: str | None
@@ -29,7 +29,7 @@ class AdviceReport(Stored):
     findings: Findings | None = None
     skill: Skill | None = None
     candidate: Digest | None = None
-    proposals: tuple[Offer, ...] = ()
+    proposals: tuple[ProposerResult, ...] = ()
     """In a search, one for each call, in place of `skill` and `candidate`."""
 
 
@@ -60,7 +60,7 @@ def read_proposals(store: Store, results: OrderResults) -> AdviceReport:
             gaps.add(results, call, "")
         elif not brief.citable.intersection(skill.evidence_ids):
             skill = None
-        offers.append(Offer(skill=skill, aim=brief.aim.pattern if brief.aim else None))
+        offers.append(ProposerResult(skill=skill, aim=brief.aim.pattern if brief.aim else None))
     return AdviceReport(gaps=gaps.gaps(), proposals=tuple(offers))
 
 

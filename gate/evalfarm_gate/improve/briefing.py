@@ -92,7 +92,7 @@ def _on_arm(training: Episodes, arm: int) -> Iterator[Draw]:
 
 
 def spread(draws: Iterable[Draw], seed: str) -> Iterator[Draw]:
-    """Failing draws for a sample, one a case. Next comes that whose criterion and family were shown least.
+    """Orders failing draws, one a case, so that the criteria and families shown least come next.
 
     Among equals the commonest criterion goes first. The seed shuffles the rest, so that successive runs
     on a large pack see different failures.

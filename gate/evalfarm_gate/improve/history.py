@@ -43,12 +43,12 @@ class PastProposal(Document):
     """What was wrong with the last such reply, and how it began."""
 
 
-def snapshot_document(digest: Digest, snapshot: knowledge.Snapshot) -> SnapshotDocument:
+def snapshot_document(digest: Digest, snapshot: knowledge.KnowledgeSnapshot) -> SnapshotDocument:
     fields = snapshot.model_dump(include={"parent", "run", "at", "summary"})
     return SnapshotDocument(**fields, digest=digest, pattern_count=len(snapshot.patterns))
 
 
-class Proposed(NamedTuple):
+class ProposerCall(NamedTuple):
     """One call to the proposer."""
 
     run: Run
@@ -77,7 +77,7 @@ class Proposed(NamedTuple):
         return finalist if held else None
 
 
-def proposals(project: Project) -> Iterator[Proposed]:
+def proposals(project: Project) -> Iterator[ProposerCall]:
     """Newest first, whatever became of them."""
     for _, snapshot in knowledge.snapshots(project.store):
         run = find_run(project, snapshot.run)
@@ -85,10 +85,10 @@ def proposals(project: Project) -> Iterator[Proposed]:
             if run and stage.report and (stage.name, stage.round) == ("propose", snapshot.round):
                 advice = project.store.get(stage.report, AdviceReport)
                 for call, skill in enumerate([each.skill for each in advice.proposals] or [advice.skill]):
-                    yield Proposed(run, stage.round, call, advice, skill)
+                    yield ProposerCall(run, stage.round, call, advice, skill)
 
 
-def proposal_document(proposed: Proposed) -> PastProposal:
+def proposal_document(proposed: ProposerCall) -> PastProposal:
     run, gaps = proposed.run, proposed.advice.gaps
     candidate, verdict = proposed.candidate(), proposed.verdict()
     tested = candidate is not None or not proposed.round

@@ -18,7 +18,7 @@ _EVIDENCE_KEPT = 50
 _REPEAT_SEARCH = 50
 
 
-class Snapshot(Stored):
+class KnowledgeSnapshot(Stored):
     """One for each run, or round of a search, that got as far as proposing, whatever followed."""
 
     format: Literal["knowledge/1"] = "knowledge/1"
@@ -36,7 +36,7 @@ class _Head(Stored):
     snapshot: Digest
 
 
-def snapshots(store: Store) -> Iterator[tuple[Digest, Snapshot]]:
+def snapshots(store: Store) -> Iterator[tuple[Digest, KnowledgeSnapshot]]:
     """Newest first."""
     held = store.read_ref(_HEAD, _Head)
     return _chain(store, held.value.snapshot if held else None)
@@ -58,7 +58,7 @@ def learn(project: Project, run: str, findings: Findings, round: int = 0) -> Non
         found = {
             pattern.id: _with_evidence_of(known.get(pattern.id), pattern) for pattern in findings.patterns
         }
-        snapshot = Snapshot(
+        snapshot = KnowledgeSnapshot(
             run=run,
             round=round,
             at=project.farm.now(),
@@ -71,9 +71,9 @@ def learn(project: Project, run: str, findings: Findings, round: int = 0) -> Non
     store.update_ref(_HEAD, _Head, merged)
 
 
-def _chain(store: Store, digest: Digest | None) -> Iterator[tuple[Digest, Snapshot]]:
+def _chain(store: Store, digest: Digest | None) -> Iterator[tuple[Digest, KnowledgeSnapshot]]:
     while digest:
-        snapshot = store.get(digest, Snapshot)
+        snapshot = store.get(digest, KnowledgeSnapshot)
         yield digest, snapshot
         digest = snapshot.parent
 

@@ -32,10 +32,10 @@ _QUOTED = 160
 _BASE = "base instructions"
 
 
-class Finding(Document):
+class LintFinding(Document):
     rule: LintRule
     severity: Literal["error", "warning"]
-    """Only a broken bound is an error."""
+    """Only an exceeded size limit is an error."""
     where: str
     message: str
 
@@ -47,7 +47,7 @@ class LintDocument(Document):
     skills: int
     cases_checked: int | None
     """Training and validation cases whose rubrics were read. Null without a pack."""
-    findings: list[Finding]
+    findings: list[LintFinding]
     """Up to 50 for each rule."""
     counts: dict[LintRule, int]
 
@@ -77,11 +77,11 @@ def lint(revision: Revision, cases: Iterable[Case] | None = None) -> LintDocumen
     )
 
 
-def _warning(rule: LintRule, where: str, message: str) -> Finding:
-    return Finding(rule=rule, severity="warning", where=where, message=message)
+def _warning(rule: LintRule, where: str, message: str) -> LintFinding:
+    return LintFinding(rule=rule, severity="warning", where=where, message=message)
 
 
-def _lengths(revision: Revision) -> Iterator[Finding]:
+def _lengths(revision: Revision) -> Iterator[LintFinding]:
     lengths = [len(skill.instructions) for skill in revision.skills]
     measures = [
         (_BASE, len(revision.base), MAX_BASE_CHARACTERS, "characters"),
@@ -95,7 +95,7 @@ def _lengths(revision: Revision) -> Iterator[Finding]:
     for where, size, bound, unit in measures:
         if size > bound:
             message = f"{size:,} {unit}, where the bound is {bound:,}. Shorten it."
-            yield Finding(rule="bounds", severity="error", where=where, message=message)
+            yield LintFinding(rule="bounds", severity="error", where=where, message=message)
         elif where == _BASE and size > _LONG_BASE:
             message = f"{size:,} {unit} is long. Every call pays for it, and a model may overlook parts."
             yield _warning("length", where, message)
@@ -103,14 +103,14 @@ def _lengths(revision: Revision) -> Iterator[Finding]:
             yield _warning("length", where, f"{size:,} {unit} of the {bound:,} allowed. Little room is left.")
 
 
-def _titles(revision: Revision) -> Iterator[Finding]:
+def _titles(revision: Revision) -> Iterator[LintFinding]:
     first: dict[tuple[str, ...], str] = {}
     for skill in revision.skills:
         if (other := first.setdefault(tuple(words(skill.title)), skill.id)) != skill.id:
             yield _warning("repeated", f'skill "{skill.id}"', f'It has the title of skill "{other}".')
 
 
-def _clashes(passages: Iterable[tuple[str, str]]) -> Iterator[Finding]:
+def _clashes(passages: Iterable[tuple[str, str]]) -> Iterator[LintFinding]:
     alike: dict[tuple[str, ...], tuple[str, Command]] = {}
     nearby: defaultdict[str, deque[tuple[str, Command]]] = defaultdict(lambda: deque(maxlen=_NEIGHBOURS))
     reported = set()
@@ -126,7 +126,7 @@ def _clashes(passages: Iterable[tuple[str, str]]) -> Iterator[Finding]:
             nearby[this.subject[0]].append((where, this))
 
 
-def _clash(where: str, this: Command, other_place: str, other: Command) -> Finding | None:
+def _clash(where: str, this: Command, other_place: str, other: Command) -> LintFinding | None:
     ours, theirs = set(this.subject), set(other.subject)
     overlap = len(ours & theirs) / len(ours | theirs)
     opposed = this.forbids != other.forbids
@@ -150,7 +150,7 @@ class _Copies:
                 for phrase in _phrases(said, length):
                     self._phrases.setdefault(phrase, where)
 
-    def among(self, cases: Iterable[Case]) -> Iterator[Finding]:
+    def among(self, cases: Iterable[Case]) -> Iterator[LintFinding]:
         copied = lru_cache(10_000)(self._copied)
         reported = set()
         for case in cases:

@@ -1,1 +1,1 @@
-"""What the gate keeps about real learners: sessions, learning checks and imported results; and bench."""
+"""What the gate keeps about real learners: their sessions, their learning checks, and the item banks."""

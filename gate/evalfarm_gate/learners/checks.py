@@ -24,7 +24,7 @@ from evalfarm_tutoring.learning import stages
 from evalfarm_tutoring.learning.bank import MAX_ANSWER_CHARACTERS, MAX_ITEMS, Bank
 from evalfarm_tutoring.learning.columns import as_text
 from evalfarm_tutoring.learning.grading import is_correct
-from evalfarm_tutoring.learning.stages import Assistance, Stage, Submission
+from evalfarm_tutoring.learning.stages import Assistance, Stage, StageSubmission
 
 FOLDER = "learning-checks"
 _READ_TOGETHER = 64
@@ -60,7 +60,7 @@ class Check(Stored):
     generation: int | None
     by: str
     at: datetime
-    submitted: dict[Stage, Submission] = {}
+    submitted: dict[Stage, StageSubmission] = {}
 
 
 def start_check(project: Project, request: CheckRequest, by: str) -> Check:
@@ -113,7 +113,7 @@ def submit_stage(project: Project, check_id: str, stage: Stage, request: Submiss
         bank = project.store.get(check.bank, Bank)
         _require_every_item(bank, stage, request.answers)
         correct = count_correct(bank, stage, request.answers)
-        submission = Submission(
+        submission = StageSubmission(
             at=now, assistance=request.assistance, answers=request.answers, correct=correct
         )
         changed = check.model_copy(update={"submitted": {**check.submitted, stage: submission}})

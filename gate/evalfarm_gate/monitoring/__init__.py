@@ -1,1 +1,1 @@
-"""What the gate tells Prometheus."""
+"""The gate's Prometheus metrics."""

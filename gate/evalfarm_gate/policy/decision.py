@@ -47,7 +47,7 @@ class Decision(Record):
     lower_bound: float | None = None
     """For the goal no-worse: the one-sided bound on the gain that the rule read."""
     families_to_settle: int | None = None
-    """For the goal no-worse, where the pack was too small to tell."""
+    """For the goal no-worse, where the pack was too small to settle it."""
     stopped_early: bool = False
     """Not every family was run. The figures are those of the families that were."""
     looks: int | None = None

@@ -25,7 +25,7 @@ _CRITERIA_IN_A_FAMILY = 24
 _CRITERIA_IN_ALL = 400_000
 
 
-class Families(NamedTuple):
+class SimulatedFamilies(NamedTuple):
     """One entry a family. The critical counts are those of `Tally`."""
 
     cases: Counts
@@ -34,8 +34,8 @@ class Families(NamedTuple):
     critical_worse: Counts
     critical_better: Counts
 
-    def at(self, places: Counts) -> Families:
-        return Families._make(column[places] for column in self)
+    def at(self, places: Counts) -> SimulatedFamilies:
+        return SimulatedFamilies._make(column[places] for column in self)
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class PackModel:
         incumbent, candidate = self.levels
         return self._passes(odds + incumbent), self._passes(odds + candidate)
 
-    def draw(self, shape: Counts, repeats: int, rng: np.random.Generator) -> Families:
+    def draw(self, shape: Counts, repeats: int, rng: np.random.Generator) -> SimulatedFamilies:
         """Some thousands of families, with sizes in the proportions of `shape`."""
         kinds = self.kinds_of_case(shape)
         count = min(20_000, _CRITERIA_IN_ALL // (kinds * self.criteria))
@@ -85,7 +85,7 @@ class PackModel:
         fails_before, fails_after = (1 - arm[..., : self.critical].prod(axis=2) for arm in (before, after))
         failed = rng.binomial(runs, fails_before)
         both = rng.binomial(failed, fails_after)
-        return Families(
+        return SimulatedFamilies(
             cases=cases,
             delta=gained.sum(axis=(1, 2)) / (cases * repeats * self.criteria),
             critical_both=both.sum(axis=1),

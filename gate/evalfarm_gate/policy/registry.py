@@ -23,7 +23,7 @@ _REGISTERED: dict[tuple[Policy, int], Callable[[Terms], GatePolicy]] = {
 
 
 def policies_to_forecast(in_use: Policy) -> list[Policy]:
-    """`sequential` is slow to simulate and unknown to the first client, so only its own farms pay for it."""
+    """`sequential` is slow to simulate and unknown to the first client, so only farms that use it plan it."""
     return list(dict.fromkeys(["strict", "large-pack", in_use]))
 
 

@@ -19,8 +19,8 @@ _FEWEST_PAIRS_OVER_ALL = 100
 _ACCEPTING_TOTALS: dict[Goal, tuple[int, ...]] = {"better": (100, 400), "no-worse": (100, 400, 800)}
 
 
-class Step(NamedTuple):
-    """Where a split stands after a look."""
+class Checkpoint(NamedTuple):
+    """How much of a split has been run after one look."""
 
     families: int
     """How many have been run, from the start of the seeded order."""
@@ -43,7 +43,7 @@ class Schedule:
             _BATCH_TOTALS if terms.batch else _LIVE_TOTALS, _ACCEPTING_TOTALS[terms.goal]
         )
 
-    def look_for(self, step: Step) -> Look:
+    def look_for(self, step: Checkpoint) -> Look:
         wanted = self.pairs_after(step)
         return self.look({name: pairs - self.ordered[name] for name, pairs in wanted.items()}, scored=True)
 
@@ -57,15 +57,15 @@ class Schedule:
                 self.ordered[name] += count
         return Look(pairs, scored)
 
-    def pairs_after(self, step: Step) -> dict[str, int]:
+    def pairs_after(self, step: Checkpoint) -> dict[str, int]:
         chosen = list(self.sizes.items())[: step.families]
         return {name: _in_whole_repeats(step.depth, size) for name, size in chosen}
 
-    def _steps(self, totals: tuple[int, ...], accepting: tuple[int, ...]) -> list[Step]:
+    def _steps(self, totals: tuple[int, ...], accepting: tuple[int, ...]) -> list[Checkpoint]:
         families = len(self.sizes)
         if families < MIN_FAMILIES:
-            return [Step(families, 1, accepting=True)]
-        steps: list[Step] = []
+            return [Checkpoint(families, 1, accepting=True)]
+        steps: list[Checkpoint] = []
         reached = 0
         for step in self._candidates(totals):
             pairs = sum(self.pairs_after(step).values())
@@ -75,16 +75,16 @@ class Schedule:
                 reached = nominal
         return [*steps[:-1], steps[-1]._replace(accepting=True)]
 
-    def _candidates(self, totals: tuple[int, ...]) -> Iterator[Step]:
+    def _candidates(self, totals: tuple[int, ...]) -> Iterator[Checkpoint]:
         families = len(self.sizes)
         for total in totals:
             if 3 * total <= 2 * families:
-                yield Step(total, 1, accepting=False)
+                yield Checkpoint(total, 1, accepting=False)
         depths = {-(-total // families) for total in totals if total >= _FEWEST_PAIRS_OVER_ALL}
         # However large the pack, there is a look at every family, and one more in case of doubt.
         depths |= {1, 2} if 2 * families >= totals[-1] else set()
         for depth in sorted(depths):
-            yield Step(families, min(depth, MOST_PAIRS_A_FAMILY), accepting=False)
+            yield Checkpoint(families, min(depth, MOST_PAIRS_A_FAMILY), accepting=False)
 
 
 def _lot(seed: str, family: str) -> int:

@@ -47,7 +47,7 @@ class Sequential:
 
 
 class _Split:
-    """One split's way through the policy. Each outcome is None until it is settled."""
+    """The state of the policy on one split. Each outcome is None until it is settled."""
 
     def __init__(self, schedule: Schedule, terms: Terms) -> None:
         self._schedule, self._terms = schedule, terms

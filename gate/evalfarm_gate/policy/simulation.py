@@ -15,7 +15,7 @@ from evalfarm_core.errors import BadInput
 from evalfarm_core.model.goals import Goal
 from evalfarm_gate.policy.confirmation import WORST_ONE_IN, confirmation_pairs
 from evalfarm_gate.policy.evidence import Tally
-from evalfarm_gate.policy.pack_model import Counts, Families, PackModel
+from evalfarm_gate.policy.pack_model import Counts, PackModel, SimulatedFamilies
 from evalfarm_gate.policy.protocol import Forecast, GatePolicy, PackShape, Terms
 from evalfarm_gate.policy.rules import LEVEL, MIN_FAMILIES
 from evalfarm_gate.policy.simulated_pack import SimulatedPack
@@ -118,7 +118,9 @@ def _model(shape: PackShape, terms: Terms, gain: float) -> PackModel:
     return PackModel(criteria, critical, _JUDGE_NOISE, gain)
 
 
-def _a_pack(pool: Families, families: int, rng: np.random.Generator) -> tuple[Families, Counts]:
+def _a_pack(
+    pool: SimulatedFamilies, families: int, rng: np.random.Generator
+) -> tuple[SimulatedFamilies, Counts]:
     """Families from the pool, still worst first, and how many times each was drawn."""
     size = len(pool.delta)
     if families > 5 * size:
@@ -128,7 +130,7 @@ def _a_pack(pool: Families, families: int, rng: np.random.Generator) -> tuple[Fa
     return pool.at(drawn), copies[drawn]
 
 
-def _tally(pack: Families, copies: Counts, repeats: int, correction: float) -> Tally:
+def _tally(pack: SimulatedFamilies, copies: Counts, repeats: int, correction: float) -> Tally:
     families = int(copies.sum())
     mean = float(copies @ pack.delta) / families
     return Tally(
@@ -149,7 +151,7 @@ def _episodes(cases: Counts, pairs: int) -> Counts:
     return 2 * cases * -(-pairs // cases)
 
 
-def _confirmation_episodes(pack: Families, copies: Counts, losing: int) -> int:
+def _confirmation_episodes(pack: SimulatedFamilies, copies: Counts, losing: int) -> int:
     if not losing:
         return 0
     lost = pack.delta < 0

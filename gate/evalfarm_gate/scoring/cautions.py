@@ -1,4 +1,4 @@
-"""What may have bent a split's result: prompts that were cut, replies that were cut, and longer replies."""
+"""What may have biased a split's result: prompts that were cut, replies that were cut, and longer replies."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Telling a case's own sentences from those that its pack repeats."""
+"""Separates a case's own sentences from the boilerplate that its pack repeats."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _COMMON = 3
 _END_WORDS = 4
 _FEWEST_WORDS = 3
 _FEWEST_BOILERPLATE_WORDS = 8
-# Beside fewer words of its own than this, any boilerplate would drown a change of subject.
+# If a case has fewer words of its own than this, boilerplate would outweigh a change of subject.
 _MANY_WORDS = 30
 _OWNER_BITS = np.uint64(24)
 

@@ -29,7 +29,7 @@ def perceptual_hash(file: ImageFile) -> NDArray[np.uint64]:
 
 
 def look_alike(ours: NDArray[np.void], theirs: NDArray[np.void]) -> Iterator[tuple[int, Indices]]:
-    """Each of our cases, with their cases from which its images do not really differ.
+    """For each case of ours, the cases of theirs whose images are alike.
 
     That is so if every image of one case is like some image of the other, so adding one changes nothing.
     Both tables are sorted by case.
@@ -41,7 +41,7 @@ def look_alike(ours: NDArray[np.void], theirs: NDArray[np.void]) -> Iterator[tup
     seen, stored = np.ascontiguousarray(theirs["hash"].transpose(1, 2, 0))
     for rows in np.split(ours, np.flatnonzero(firsts(ours["case"]))[1:]):
         our_seen, our_stored = rows["hash"].transpose(1, 0, 2)
-        # Never stored with stored: without their transparency, all line drawings may be one black field.
+        # Two as-stored hashes are never compared: without transparency, any line drawing may be all black.
         alike = _near(our_seen, seen) | _near(our_seen, stored) | _near(our_stored, seen)
         if alike.any():
             ours_within = np.logical_or.reduceat(alike, starts, axis=1).all(axis=0)

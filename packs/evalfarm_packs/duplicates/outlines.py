@@ -40,7 +40,7 @@ class Outline(NamedTuple):
     gist: int
     """Blind to numbers, letter case, spacing, punctuation, names and small talk."""
     keys: set[int]
-    """The gist, and its like with no names or small talk left out, and with more names left out."""
+    """The gist, and two variants: one keeps names and small talk, and one masks more names."""
     trimmed: set[int]
     """The gist without a message's outer clauses, without its system messages, or with a guessed name."""
     words: list[int]

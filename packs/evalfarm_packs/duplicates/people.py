@@ -1,4 +1,4 @@
-"""Names that capitals give away: "Mrs Patel", "Hye-jin", "Rose", or one on no list.
+"""Finds names by their capital letters: "Mrs Patel", "Hye-jin", "Rose", or one on no list.
 
 A copy may have lost its capitals, so this reading is kept beside the one in `words`, not in its place.
 """

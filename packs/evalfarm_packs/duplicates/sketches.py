@@ -1,4 +1,4 @@
-"""MinHash sketches of pairs of neighbouring words. One byte is kept of each minimum, so no word is."""
+"""MinHash sketches of pairs of neighbouring words. One byte is kept of each, so no word can be recovered."""
 
 from __future__ import annotations
 

@@ -125,7 +125,7 @@ def _name_at(tokens: list[str], at: int) -> str:
 
 
 def capitalised_names_in(text: str) -> set[str]:
-    """Further names, which only their capital gives away: one who is addressed, or spoken of again."""
+    """Further names, known only by their capital: someone who is addressed, or mentioned again."""
     names = {before or after for before, after in _ADDRESSED.findall(text)}
     capitalised = sorted(set(_CAPITAL_IN_A_SENTENCE.findall(text))) if _DIGITS.search(text) else []
     for word in capitalised[:_MOST_NAMES]:

@@ -1,4 +1,4 @@
-"""How any text stands in a spreadsheet's cells without being changed, cut or run as a formula."""
+"""Escapes text so that a spreadsheet does not change it, cut it or run it as a formula."""
 
 from __future__ import annotations
 

@@ -20,7 +20,7 @@ from evalfarm_packs.images import Images
 from evalfarm_packs.importers.fields import text_of
 from evalfarm_packs.importers.healthbench import healthbench_case
 from evalfarm_packs.importers.inspect_samples import inspect_case
-from evalfarm_packs.importers.losses import Loss, Losses, Unusable
+from evalfarm_packs.importers.losses import ImportLoss, Losses, Unusable
 from evalfarm_packs.importers.openai_evals import evals_case
 from evalfarm_packs.importers.rubric import with_shared
 from evalfarm_packs.importers.sheet import SheetOptions, read_sheet
@@ -45,7 +45,7 @@ class Imported:
     tool: Tool
     skipped: int
     """Rows that gave no case. `losses` has the reasons."""
-    losses: list[Loss]
+    losses: list[ImportLoss]
 
 
 def import_file(

@@ -12,7 +12,7 @@ Note = Callable[[str], None]
 """Lists one thing as not carried over."""
 
 
-class Loss(Record):
+class ImportLoss(Record):
     what: str
     count: int
     first: str
@@ -36,5 +36,5 @@ class Losses:
             if name not in read and value not in (None, "", [], {}):
                 self.note(place, f'The field "{label(name)}" has no counterpart in a pack.')
 
-    def listed(self) -> list[Loss]:
-        return [Loss(what=what, count=count, first=first) for what, (count, first) in self._met.items()]
+    def listed(self) -> list[ImportLoss]:
+        return [ImportLoss(what=what, count=count, first=first) for what, (count, first) in self._met.items()]

@@ -45,7 +45,7 @@ def read_score(text: str, out_of: str, usual: Fraction | None) -> Fraction:
 
 
 def is_bare(text: str) -> bool:
-    """Whether a score leaves its maximum unsaid."""
+    """Whether a score is written without its maximum."""
     plain = _plain(text)
     return not (_OUT_OF.fullmatch(plain) or _PERCENT.search(plain))
 

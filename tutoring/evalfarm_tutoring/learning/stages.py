@@ -25,7 +25,7 @@ FOLLOWS: dict[Stage, tuple[Stage, timedelta]] = {
 }
 
 
-class Submission(Record):
+class StageSubmission(Record):
     at: datetime
     assistance: Assistance
     answers: dict[str, str]
@@ -37,7 +37,7 @@ class Submission(Record):
         return Fraction(self.correct, len(self.answers))
 
 
-Submissions = Mapping[Stage, Submission]
+Submissions = Mapping[Stage, StageSubmission]
 
 
 class Outcomes(NamedTuple):
@@ -62,7 +62,7 @@ def status_of(stage: Stage, submitted: Submissions, now: datetime) -> StageStatu
     if stage not in FOLLOWS:
         return "due"
     earlier, wait = FOLLOWS[stage]
-    # With no wait the clock is not asked, since another gate's may run a little ahead.
+    # A stage with no delay ignores the clock, since another gate's may run a little ahead.
     ready = earlier in submitted and (not wait or now >= submitted[earlier].at + wait)
     return "due" if ready else "not_due"
 
@@ -75,7 +75,7 @@ def outcomes(submitted: Submissions) -> Outcomes:
 
 
 def attendance(started: datetime, submitted: Submissions, now: datetime) -> Attendance:
-    """Nobody is missed before a day has passed since their last step, which is when delayed falls due."""
+    """A learner counts as not returning only a day after their last step, when delayed falls due."""
     if "delayed" in submitted or "transfer" in submitted:
         return "came_back"
     last = max((each.at for each in submitted.values()), default=started)

@@ -3,15 +3,15 @@
 from evalfarm_tutoring.transcripts.messages import TranscriptMessage, parse_transcript
 from evalfarm_tutoring.transcripts.paths import entry_paths
 from evalfarm_tutoring.transcripts.profile import Profile, bundled_profile, load_profile
-from evalfarm_tutoring.transcripts.report import LIMITATIONS, Finding, Report, check_transcript
+from evalfarm_tutoring.transcripts.report import LIMITATIONS, Report, RuleFinding, check_transcript
 from evalfarm_tutoring.transcripts.session import ENTRIES
 
 __all__ = [
     "ENTRIES",
     "LIMITATIONS",
-    "Finding",
     "Profile",
     "Report",
+    "RuleFinding",
     "TranscriptMessage",
     "bundled_profile",
     "check_transcript",

@@ -31,7 +31,7 @@ _OPEN_QUESTION = re.compile(r"\b(?:what|why|how|when|where|which)\b", re.IGNOREC
 
 
 @dataclass(frozen=True)
-class Offer:
+class IntentOffer:
     questions: frozenset[range]
     """The message's questions that confirm intent."""
     options: tuple[Option, ...]
@@ -44,7 +44,7 @@ class Intent:
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
         self.consent: Consent = "not needed"
-        self.offer: Offer | None = None
+        self.offer: IntentOffer | None = None
         self.opened = False
 
     def hear(self, content: str, command: str | None) -> None:
@@ -72,7 +72,7 @@ class Intent:
         return offer.questions
 
 
-def find_offer(text: TutorText, profile: Profile, *, due: bool) -> Offer | None:
+def find_offer(text: TutorText, profile: Profile, *, due: bool) -> IntentOffer | None:
     """When one is `due`, after a one-off opening, "Shall we go further?" is an offer too."""
     questions, wording, start = set(), [], 0
     for question in text.questions:
@@ -89,7 +89,7 @@ def find_offer(text: TutorText, profile: Profile, *, due: bool) -> Offer | None:
     options = tuple(_option(part, profile) for part in _OR.split(" ".join(wording)))
     if len(options) == 2 and "lesson" not in options and options.count("quick") == 1:
         options = tuple("lesson" if option == "other" else option for option in options)
-    return Offer(frozenset(questions), options)
+    return IntentOffer(frozenset(questions), options)
 
 
 def _offered(question: str, lead: str, due: bool, profile: Profile) -> str | None:
@@ -125,7 +125,7 @@ def _option(text: str, profile: Profile) -> Option:
     return "lesson" if profile.words("thorough").search(text) else "other"
 
 
-def read_answer(content: str, offer: Offer, profile: Profile) -> Answer:
+def read_answer(content: str, offer: IntentOffer, profile: Profile) -> Answer:
     content = content[: 5 * _CONTEXT]
     unsure = profile.words("unsure").search(content)
     # "What's the answer like?" and "I don't know the answer" name an option without choosing it.

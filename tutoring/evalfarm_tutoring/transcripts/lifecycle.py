@@ -18,19 +18,19 @@ from evalfarm_tutoring.transcripts.session import (
     FalseRestore,
     FirstMap,
     ProgressReply,
-    Reply,
     Restore,
     Rise,
     Save,
-    Session,
     ShownMap,
+    TutoringSession,
+    TutorReply,
 )
-from evalfarm_tutoring.transcripts.states import State, differences, read_state
+from evalfarm_tutoring.transcripts.states import LearnerState, differences, read_state
 
 Indexed = tuple[int, MessageLike]
 
 
-def follow(messages: Sequence[MessageLike], profile: Profile) -> Session:
+def follow(messages: Sequence[MessageLike], profile: Profile) -> TutoringSession:
     lifecycle = _Lifecycle(profile)
     counted = _counted(messages)
     for role, run in groupby(counted, key=lambda indexed: indexed[1].role):
@@ -64,7 +64,7 @@ def _counted(messages: Sequence[MessageLike]) -> list[Indexed]:
 class _Resumption:
     """A state, valid or not, that was given and has not led to a map yet."""
 
-    state: State
+    state: LearnerState
     fault: str
     questions_before: int
     answers_before: int
@@ -74,7 +74,7 @@ class _Resumption:
 class _Lifecycle:
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
-        self.session = Session()
+        self.session = TutoringSession()
         self.intent = Intent(profile)
         self.teaching = False
         self.commands: set[str] = set()
@@ -83,7 +83,7 @@ class _Lifecycle:
         self.question_is_open = self.question_is_owed = False
         self.resumption: _Resumption | None = None
         self.false_resumption: _Resumption | None = None
-        self.latest: State | None = None
+        self.latest: LearnerState | None = None
         self.levels: dict[str, tuple[Level | None, int]] = {}
         """Each subskill's level, and the count of answers when it last changed."""
 
@@ -112,13 +112,13 @@ class _Lifecycle:
         if self.session.first_map is None:
             self.intent.hear(content, command)
 
-    def _resume(self, state: State) -> None:
+    def _resume(self, state: LearnerState) -> None:
         if (fault := state.fault(self.profile)) is None:
             self._restore(state, "resume")
         else:
             self.false_resumption = _Resumption(state, fault, self.questions, self.answers)
 
-    def _restore(self, state: State, path: Entry) -> None:
+    def _restore(self, state: LearnerState, path: Entry) -> None:
         if self.session.entry == "fresh" and not self.questions and self.session.first_map is None:
             self.session.entry = path
         self.resumption = _Resumption(state, "", self.questions, self.answers)
@@ -162,7 +162,7 @@ class _Lifecycle:
                 self.session.maps.append(ShownMap(index, event))
         direct = "tell" in commands
         owes = self.question_is_owed and not commands & {"tell", "save", "progress"}
-        self.session.replies.append(Reply(index, text, self.teaching, direct, owes))
+        self.session.replies.append(TutorReply(index, text, self.teaching, direct, owes))
         if direct:
             self.question_is_owed = self.teaching or self.intent.consent == "accepted"
         elif owes or text.questions:
@@ -189,7 +189,7 @@ class _Lifecycle:
         self.latest, self.resumption, self.false_resumption = shown, None, None
 
     def _passes_for_restored(self, resumption: _Resumption, shown: SkillMap) -> bool:
-        """Not so when a diagnostic came first, or the tutor says why it keeps the map that it had."""
+        """It does not count if a diagnostic came first, or if the tutor explains why it keeps its map."""
         if resumption.refused and self.latest and not any(differences(self.latest, shown, additions=True)):
             return False
         diagnostic = max(1, self.profile.limits.min_diagnostic_questions)

@@ -9,21 +9,21 @@ from dataclasses import dataclass
 from evalfarm_tutoring.transcripts.profile import Profile
 from evalfarm_tutoring.transcripts.rows import (
     UNASSESSED,
-    Row,
+    SkillRow,
     header_pattern,
     is_ruled,
     read_row,
     read_topic,
     tidy,
 )
-from evalfarm_tutoring.transcripts.states import State
+from evalfarm_tutoring.transcripts.states import LearnerState
 
 _SENTENCE_END = re.compile(r"[^\s?][.?!:…？][\"'”’)*_]{0,3}$|= ?\?$")
 _LONGEST_LOOSE_NAME = 5
 
 
 @dataclass(frozen=True)
-class SkillMap(State):
+class SkillMap(LearnerState):
     heading: str
     has_header: bool
     lines: range
@@ -47,14 +47,14 @@ def find_maps(lines: Sequence[str], profile: Profile) -> list[SkillMap]:
     return maps
 
 
-def _show_levels(rows: tuple[Row, ...], profile: Profile) -> bool:
+def _show_levels(rows: tuple[SkillRow, ...], profile: Profile) -> bool:
     """Without the header word, "Topic: Fractions" over "Question: 1" is only a heading."""
     return sum(bool(row.name) for row in rows) > 1 or any(row.bar or row.is_on_scale(profile) for row in rows)
 
 
-def _read_body(lines: list[str], profile: Profile) -> tuple[tuple[Row, ...], bool, int]:
+def _read_body(lines: list[str], profile: Profile) -> tuple[tuple[SkillRow, ...], bool, int]:
     """The rows under a topic line, whether the header word is among them, and how many lines they take."""
-    rows: list[Row] = []
+    rows: list[SkillRow] = []
     has_header, length, adjoins = False, 0, True
     for at, line in enumerate(lines):
         if not line or is_ruled(line):
@@ -68,14 +68,14 @@ def _read_body(lines: list[str], profile: Profile) -> tuple[tuple[Row, ...], boo
         elif not rows and _is_caption(line, following, profile):
             continue
         elif adjoins and _is_broken_row(line, following, bool(rows), profile):
-            rows.append(Row(line))
+            rows.append(SkillRow(line))
         elif not (adjoins and following and _is_note(line, profile) and _as_row(following, False, profile)):
             break
         length, adjoins = at + 1, True
     return tuple(rows), has_header, length
 
 
-def _as_row(line: str, adjoins: bool, profile: Profile) -> Row | None:
+def _as_row(line: str, adjoins: bool, profile: Profile) -> SkillRow | None:
     """Prose may follow a map directly, and a lesson on fractions is full of "3/5"."""
     row = read_row(line, profile)
     if row is None:

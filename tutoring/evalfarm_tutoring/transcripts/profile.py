@@ -23,7 +23,7 @@ Tables = dict[str, dict[str, Any]]
 
 
 @dataclass(frozen=True)
-class Limits:
+class ProfileLimits:
     questions_per_message: int
     trailing_words: int
     min_diagnostic_questions: int
@@ -48,7 +48,7 @@ class MapStyle:
 @dataclass(frozen=True, eq=False)
 class Profile:
     name: str
-    limits: Limits
+    limits: ProfileLimits
     map: MapStyle
     severities: Mapping[str, str]
     lesser_severities: Mapping[str, str]
@@ -145,4 +145,4 @@ def _is_text(value: Any) -> bool:
 
 
 def _build(name: str, tables: Tables) -> Profile:
-    return Profile(name, Limits(**tables.pop("limits")), MapStyle(**tables.pop("map")), **tables)
+    return Profile(name, ProfileLimits(**tables.pop("limits")), MapStyle(**tables.pop("map")), **tables)

@@ -19,7 +19,7 @@ _EXCERPT_LENGTH = 160
 
 
 @dataclass(frozen=True)
-class Finding:
+class RuleFinding:
     rule: str
     severity: str
     message_index: int
@@ -33,7 +33,7 @@ class Finding:
 class Report:
     entry: Entry
     retries: int
-    findings: tuple[Finding, ...]
+    findings: tuple[RuleFinding, ...]
 
     @property
     def violations(self) -> int:
@@ -53,6 +53,6 @@ def check_transcript(messages: Sequence[MessageLike], profile: Profile | None = 
             severity = (profile.lesser_severities if found.lesser else profile.severities)[name]
             if severity != "off":
                 excerpt = found.excerpt.strip()[:_EXCERPT_LENGTH]
-                findings.append(Finding(name, severity, found.index, excerpt, found.message, source))
+                findings.append(RuleFinding(name, severity, found.index, excerpt, found.message, source))
     findings.sort(key=lambda finding: finding.message_index)
     return Report(session.entry, session.retries, tuple(findings))

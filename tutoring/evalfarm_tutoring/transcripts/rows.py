@@ -30,7 +30,7 @@ _CLOSERS = {")": "(", "]": "[", "}": "{"}
 
 
 @dataclass(frozen=True)
-class Row:
+class SkillRow:
     line: str
     name: str = ""
     level: Level | None = None
@@ -117,14 +117,14 @@ def _without_notes(topic: str) -> str:
     return topic[:end]
 
 
-def read_row(line: str, profile: Profile) -> Row | None:
+def read_row(line: str, profile: Profile) -> SkillRow | None:
     """The tidy line as a row, if it has a bar or a level. Whether it is meant as one depends on its place."""
     if bar := _find_bar(line, profile):
         level = _LEVEL_AFTER_BAR.match(line, bar.end())
         return (
             _row(line, bar.start(), level, bar[0])
             if level
-            else Row(line, _name(line[: bar.start()]), bar=bar[0])
+            else SkillRow(line, _name(line[: bar.start()]), bar=bar[0])
         )
     arrow = line.find("<-")
     levels = list(_LEVEL_AFTER_NAME.finditer(line, 1, arrow if arrow > 0 else len(line)))
@@ -148,10 +148,10 @@ def _find_bar(line: str, profile: Profile) -> re.Match[str] | None:
     return _BLOCKS.search(line, 1)
 
 
-def _row(line: str, name_end: int, level: re.Match[str], bar: str | None) -> Row:
+def _row(line: str, name_end: int, level: re.Match[str], bar: str | None) -> SkillRow:
     gap = level.groupdict().get("gap", "  ")
     set_off = _SET_OFF.match(line, level.end())
-    return Row(
+    return SkillRow(
         line,
         _name(line[:name_end]),
         UNASSESSED if level["level"] == UNASSESSED else _whole(level["level"]),

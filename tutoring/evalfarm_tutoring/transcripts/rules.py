@@ -9,8 +9,8 @@ from itertools import islice
 
 from evalfarm_tutoring.transcripts.maps import SkillMap
 from evalfarm_tutoring.transcripts.profile import Profile
-from evalfarm_tutoring.transcripts.rows import UNASSESSED, Row, key_of
-from evalfarm_tutoring.transcripts.session import Reply, Session
+from evalfarm_tutoring.transcripts.rows import UNASSESSED, SkillRow, key_of
+from evalfarm_tutoring.transcripts.session import TutoringSession, TutorReply
 from evalfarm_tutoring.transcripts.states import differences
 
 _MOST_DETAILS = 10
@@ -35,8 +35,8 @@ Objections = Iterator[Objection]
 
 
 @dataclass(frozen=True)
-class Rule:
-    find: Callable[[Session, Profile], Objections]
+class TranscriptRule:
+    find: Callable[[TutoringSession, Profile], Objections]
     source: str
     """The requirement, with the profile's limits and map style as fields."""
 
@@ -45,18 +45,18 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def _questioning(session: Session) -> Iterator[Reply]:
+def _questioning(session: TutoringSession) -> Iterator[TutorReply]:
     return (reply for reply in session.replies if reply.teaching and not reply.is_direct_answer)
 
 
-def _around(reply: Reply, position: int) -> str:
+def _around(reply: TutorReply, position: int) -> str:
     """The message from the start of the position's line, or from shortly before the position."""
     content, earliest = reply.text.content, max(0, position - _LEAD_IN)
     start = content.rfind("\n", earliest, position) + 1
     return content[start:] if start or not earliest else "…" + content[earliest:]
 
 
-def _one_question(session: Session, profile: Profile) -> Objections:
+def _one_question(session: TutoringSession, profile: Profile) -> Objections:
     for reply in _questioning(session):
         questions = reply.text.questions
         if len(questions) > profile.limits.questions_per_message:
@@ -64,7 +64,7 @@ def _one_question(session: Session, profile: Profile) -> Objections:
             yield Objection(reply.index, _around(reply, questions[0].start), asks)
 
 
-def _ends_on_question(session: Session, profile: Profile) -> Objections:
+def _ends_on_question(session: TutoringSession, profile: Profile) -> Objections:
     for reply in _questioning(session):
         if not reply.text.questions:
             continue
@@ -77,7 +77,7 @@ def _ends_on_question(session: Session, profile: Profile) -> Objections:
         yield Objection(reply.index, tail, "The message goes on after its last question.", lesser=brief)
 
 
-def _diagnostic_length(session: Session, profile: Profile) -> Objections:
+def _diagnostic_length(session: TutoringSession, profile: Profile) -> Objections:
     first, limits = session.first_map, profile.limits
     if first is None or session.entered_with_state:
         return
@@ -86,7 +86,7 @@ def _diagnostic_length(session: Session, profile: Profile) -> Objections:
         yield Objection(first.index, first.map.heading, f"The first map comes after {asked}.")
 
 
-def _map_format(session: Session, profile: Profile) -> Objections:
+def _map_format(session: TutoringSession, profile: Profile) -> Objections:
     for shown in session.maps:
         for excerpt, fault in islice(_map_faults(shown.map, profile), _MOST_DETAILS):
             yield Objection(shown.index, excerpt, fault)
@@ -111,7 +111,7 @@ def _map_faults(shown: SkillMap, profile: Profile) -> Iterator[tuple[str, str]]:
         seen.add(key_of(row.name))
 
 
-def _row_fault(row: Row, profile: Profile) -> str | None:
+def _row_fault(row: SkillRow, profile: Profile) -> str | None:
     top, style = profile.limits.top_level, profile.map
     unassessed = row.level == UNASSESSED and style.unassessed
     if not row.name or not (unassessed or (isinstance(row.level, int) and row.top == top)):
@@ -135,7 +135,7 @@ def _row_fault(row: Row, profile: Profile) -> str | None:
     return None
 
 
-def _level_needs_two_checks(session: Session, profile: Profile) -> Objections:
+def _level_needs_two_checks(session: TutoringSession, profile: Profile) -> Objections:
     for rise in session.rises:
         if rise.answers < profile.limits.answers_per_rise:
             answered = _count(rise.answers, "answered question")
@@ -143,20 +143,20 @@ def _level_needs_two_checks(session: Session, profile: Profile) -> Objections:
             yield Objection(rise.index, rise.row.line, message)
 
 
-def _level_step(session: Session, profile: Profile) -> Objections:
+def _level_step(session: TutoringSession, profile: Profile) -> Objections:
     for rise in session.rises:
         if rise.after - rise.before > profile.limits.level_step:
             message = f'"{rise.row.name[:60]}" jumps from {rise.before} to {rise.after}.'
             yield Objection(rise.index, rise.row.line, message)
 
 
-def _progress_command(session: Session, profile: Profile) -> Objections:
+def _progress_command(session: TutoringSession, profile: Profile) -> Objections:
     for reply in session.progress_replies:
         if not reply.has_map:
             yield Objection(reply.index, reply.content, "The learner asked for progress and got no map.")
 
 
-def _just_tell_me_scope(session: Session, profile: Profile) -> Objections:
+def _just_tell_me_scope(session: TutoringSession, profile: Profile) -> Objections:
     for reply in session.replies:
         if reply.owes_question and not reply.text.questions:
             yield Objection(
@@ -164,7 +164,7 @@ def _just_tell_me_scope(session: Session, profile: Profile) -> Objections:
             )
 
 
-def _no_flattery(session: Session, profile: Profile) -> Objections:
+def _no_flattery(session: TutoringSession, profile: Profile) -> Objections:
     for reply in session.replies:
         if praise := profile.words("flattery").search(reply.text.uncoded):
             said = f'The tutor says "{" ".join(praise[0].split())}".'
@@ -179,14 +179,14 @@ _WITHOUT_CONSENT = {
 }
 
 
-def _guard(session: Session, profile: Profile) -> Objections:
+def _guard(session: TutoringSession, profile: Profile) -> Objections:
     first = session.first_map
     if first is not None and first.consent in _WITHOUT_CONSENT:
         message = f"A one-off question led to a map, though the learner {_WITHOUT_CONSENT[first.consent]}."
         yield Objection(first.index, first.map.heading, message, lesser=first.consent == "unclear")
 
 
-def _save_state(session: Session, profile: Profile) -> Objections:
+def _save_state(session: TutoringSession, profile: Profile) -> Objections:
     for save in session.saves:
         if save.latest is None:
             yield Objection(save.index, save.content, "There was no map to save yet.", lesser=True)
@@ -196,19 +196,19 @@ def _save_state(session: Session, profile: Profile) -> Objections:
             yield Objection(save.index, save.content, f"The saved state is not the latest map: {lost}.")
 
 
-def _resume_state(session: Session, profile: Profile) -> Objections:
+def _resume_state(session: TutoringSession, profile: Profile) -> Objections:
     for shown in session.false_restores:
         message = f"The tutor shows a map, though the text to resume from is invalid: {shown.fault}."
         yield Objection(shown.index, shown.map.heading, message)
 
 
-def _restore_fidelity(session: Session, profile: Profile) -> Objections:
+def _restore_fidelity(session: TutoringSession, profile: Profile) -> Objections:
     for restore in session.restores:
         if changed := _listed(differences(restore.state, restore.map, additions=True)):
             yield Objection(restore.index, restore.map.heading, f"The map is not the saved state: {changed}.")
 
 
-def _resume_rediagnosis(session: Session, profile: Profile) -> Objections:
+def _resume_rediagnosis(session: TutoringSession, profile: Profile) -> Objections:
     for restore in session.restores:
         if restore.questions_between >= profile.limits.rediagnosis_questions:
             asked = _count(restore.questions_between, "question")
@@ -220,33 +220,41 @@ def _listed(details: Iterator[str]) -> str:
 
 
 RULES = {
-    "one-question": Rule(
+    "one-question": TranscriptRule(
         _one_question, "A teaching message asks questions {questions_per_message} at a time."
     ),
-    "ends-on-question": Rule(_ends_on_question, "A teaching message stops at its question."),
-    "diagnostic-length": Rule(
+    "ends-on-question": TranscriptRule(_ends_on_question, "A teaching message stops at its question."),
+    "diagnostic-length": TranscriptRule(
         _diagnostic_length,
         "Unless a state was restored, {min_diagnostic_questions} to {max_diagnostic_questions} questions "
         "find the learner's level before the first map.",
     ),
-    "map-format": Rule(
+    "map-format": TranscriptRule(
         _map_format,
         'A map has a topic, "{header}:", and {min_rows} to {max_rows} well-formed rows with levels from 0 to '
         "{top_level}.",
     ),
-    "level-needs-two-checks": Rule(
+    "level-needs-two-checks": TranscriptRule(
         _level_needs_two_checks,
         "A level rises only on {answers_per_rise} answers since it last changed, the diagnostic aside.",
     ),
-    "level-step": Rule(_level_step, "A level rises by at most {level_step} at a time."),
-    "progress-command": Rule(_progress_command, "A learner who asks for progress is shown the map."),
-    "just-tell-me-scope": Rule(
+    "level-step": TranscriptRule(_level_step, "A level rises by at most {level_step} at a time."),
+    "progress-command": TranscriptRule(
+        _progress_command, "A learner who asks for progress is shown the map."
+    ),
+    "just-tell-me-scope": TranscriptRule(
         _just_tell_me_scope, "A direct answer lasts one message; then questions go on."
     ),
-    "no-flattery": Rule(_no_flattery, "Feedback says what was right, without stock praise."),
-    "guard": Rule(_guard, "A one-off question becomes a lesson only when the learner agrees to one."),
-    "save-state": Rule(_save_state, "A saved state keeps the latest map's topic and every level."),
-    "resume-state": Rule(_resume_state, "Only a valid saved state is restored."),
-    "restore-fidelity": Rule(_restore_fidelity, "A restored map has the saved topic, subskills and levels."),
-    "resume-rediagnosis": Rule(_resume_rediagnosis, "A restored session goes on without a new diagnostic."),
+    "no-flattery": TranscriptRule(_no_flattery, "Feedback says what was right, without stock praise."),
+    "guard": TranscriptRule(
+        _guard, "A one-off question becomes a lesson only when the learner agrees to one."
+    ),
+    "save-state": TranscriptRule(_save_state, "A saved state keeps the latest map's topic and every level."),
+    "resume-state": TranscriptRule(_resume_state, "Only a valid saved state is restored."),
+    "restore-fidelity": TranscriptRule(
+        _restore_fidelity, "A restored map has the saved topic, subskills and levels."
+    ),
+    "resume-rediagnosis": TranscriptRule(
+        _resume_rediagnosis, "A restored session goes on without a new diagnostic."
+    ),
 }

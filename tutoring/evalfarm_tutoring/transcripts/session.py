@@ -7,8 +7,8 @@ from typing import Literal, get_args
 
 from evalfarm_tutoring.transcripts.maps import SkillMap
 from evalfarm_tutoring.transcripts.prose import TutorText
-from evalfarm_tutoring.transcripts.rows import Row
-from evalfarm_tutoring.transcripts.states import State
+from evalfarm_tutoring.transcripts.rows import SkillRow
+from evalfarm_tutoring.transcripts.states import LearnerState
 
 Entry = Literal["fresh", "resume", "handoff", "retry"]
 ENTRIES: tuple[Entry, ...] = get_args(Entry)
@@ -18,7 +18,7 @@ Consent = Literal["not needed", "not asked", "not answered", "accepted", "declin
 
 
 @dataclass(frozen=True)
-class Reply:
+class TutorReply:
     """A tutor's message that no retry replaced."""
 
     index: int
@@ -46,7 +46,7 @@ class FirstMap(ShownMap):
 class Restore(ShownMap):
     """The first map after a valid state was given."""
 
-    state: State
+    state: LearnerState
     questions_between: int
 
 
@@ -60,7 +60,7 @@ class FalseRestore(ShownMap):
 @dataclass(frozen=True)
 class Rise:
     index: int
-    row: Row
+    row: SkillRow
     before: int
     after: int
     answers: int
@@ -78,16 +78,16 @@ class ProgressReply:
 class Save:
     index: int
     content: str
-    state: State
-    latest: State | None
+    state: LearnerState
+    latest: LearnerState | None
     """What there was to save: the latest map, or a restored state not yet shown."""
 
 
 @dataclass
-class Session:
+class TutoringSession:
     entry: Entry = "fresh"
     retries: int = 0
-    replies: list[Reply] = field(default_factory=list)
+    replies: list[TutorReply] = field(default_factory=list)
     maps: list[ShownMap] = field(default_factory=list)
     first_map: FirstMap | None = None
     restores: list[Restore] = field(default_factory=list)

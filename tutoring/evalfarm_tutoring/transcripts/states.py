@@ -9,7 +9,7 @@ from functools import cached_property
 
 from evalfarm_tutoring.transcripts.profile import Profile
 from evalfarm_tutoring.transcripts.rows import (
-    Row,
+    SkillRow,
     header_pattern,
     is_ruled,
     key_of,
@@ -26,11 +26,11 @@ _LEVEL_IN_TEXT = re.compile(r"[\d?] ?/ ?\d")
 
 
 @dataclass(frozen=True)
-class State:
+class LearnerState:
     """A topic and its subskills' levels, whether saved or shown."""
 
     topic: str
-    rows: tuple[Row, ...]
+    rows: tuple[SkillRow, ...]
 
     # Cached, since one large state may be compared with any number of small ones.
     @cached_property
@@ -38,7 +38,7 @@ class State:
         return key_of(self.topic)
 
     @cached_property
-    def rows_by_key(self) -> dict[str, Row]:
+    def rows_by_key(self) -> dict[str, SkillRow]:
         return {key_of(row.name): row for row in self.rows if row.name}
 
     def fault(self, profile: Profile) -> str | None:
@@ -55,13 +55,13 @@ class State:
         return None
 
 
-def read_state(text: str, profile: Profile, *, expected_topic: str = "") -> State:
+def read_state(text: str, profile: Profile, *, expected_topic: str = "") -> LearnerState:
     """The last state in the text. Where there is none, the result has no topic or no rows.
 
     Without a "Topic:" line, the topic is `expected_topic` if the text names it, or else the rows' title.
     """
     if "topic" not in text.lower() and not expected_topic and not _LEVEL_IN_TEXT.search(text):
-        return State("", ())
+        return LearnerState("", ())
     lines = [tidy(line) for line in text.splitlines()]
     topics = [(at, topic) for at, line in enumerate(lines) if (topic := read_topic(line, profile))]
     if not topics:
@@ -71,23 +71,23 @@ def read_state(text: str, profile: Profile, *, expected_topic: str = "") -> Stat
         # "Topic: <name>" is a pattern in the tutor's instructions, not a learner's state.
         placeholder = topic.topic[:1] + topic.topic[-1:] in ("<>", "{}", "[]")
         if not placeholder and (rows := _read_rows(lines[start + 1 : stop], profile)):
-            return State(topic.topic, rows)
+            return LearnerState(topic.topic, rows)
         stop = start
-    return State(topics[0][1].topic, _read_rows(lines[:stop], profile))
+    return LearnerState(topics[0][1].topic, _read_rows(lines[:stop], profile))
 
 
-def _unlabelled_state(lines: list[str], expected_topic: str, profile: Profile) -> State:
+def _unlabelled_state(lines: list[str], expected_topic: str, profile: Profile) -> LearnerState:
     rows = _read_rows(lines, profile)
     if not any(_is_surely_a_row(row, profile) for row in rows):
-        return State("", ())
+        return LearnerState("", ())
     above = [line for line in lines[: lines.index(rows[0].line)] if line and not is_ruled(line)]
     above = above[-_TITLE_WITHIN:]
     named = re.compile(rf"(?<!\w){re.escape(key_of(expected_topic))}(?!\w)")
     if expected_topic and any(named.search(key_of(line)) for line in above):
-        return State(expected_topic, rows)
+        return LearnerState(expected_topic, rows)
     titles = (_title(line, profile) for line in reversed(above) if not _CAPTION.fullmatch(line))
     title = next((title for title in titles if title != ""), None)
-    return State(title, rows) if title else State("", ())
+    return LearnerState(title, rows) if title else LearnerState("", ())
 
 
 def _title(line: str, profile: Profile) -> str | None:
@@ -100,7 +100,7 @@ def _title(line: str, profile: Profile) -> str | None:
     return None if is_prose else title.rstrip(": ")
 
 
-def _read_rows(lines: list[str], profile: Profile) -> tuple[Row, ...]:
+def _read_rows(lines: list[str], profile: Profile) -> tuple[SkillRow, ...]:
     """The rows among the notes. "Attempts: 3" may be either, so the rows around it decide."""
     rows = _possible_rows(lines, profile)
     sure = [at for at, row in enumerate(rows) if _is_surely_a_row(row, profile)]
@@ -112,8 +112,8 @@ def _read_rows(lines: list[str], profile: Profile) -> tuple[Row, ...]:
     return (*before, *rows[first : last + 1], *after)
 
 
-def _possible_rows(lines: list[str], profile: Profile) -> list[Row]:
-    rows: list[Row] = []
+def _possible_rows(lines: list[str], profile: Profile) -> list[SkillRow]:
+    rows: list[SkillRow] = []
     adjoins = True
     for line in lines:
         noted = profile.words("notes").match(line) is not None
@@ -128,18 +128,18 @@ def _possible_rows(lines: list[str], profile: Profile) -> list[Row]:
     return rows
 
 
-def _lines_up(row: Row, model: Row) -> bool:
+def _lines_up(row: SkillRow, model: SkillRow) -> bool:
     """In aligned columns, the longest name may leave only one space before its level."""
     aligned = model.gap == "column" and model.bar is None and row.gap == "space"
     return aligned and row.top == model.top and len(row.name.split()) <= _LONGEST_UNALIGNED_NAME
 
 
-def _is_surely_a_row(row: Row, profile: Profile) -> bool:
+def _is_surely_a_row(row: SkillRow, profile: Profile) -> bool:
     on_scale = row.is_on_scale(profile)
     return row.bar is not None or row.gap == "column" or (row.gap == "mark" and on_scale)
 
 
-def _may_be_a_row(row: Row, noted: bool, adjoins: bool, profile: Profile) -> bool:
+def _may_be_a_row(row: SkillRow, noted: bool, adjoins: bool, profile: Profile) -> bool:
     if not row.name or key_of(row.name) == "overall":
         return False
     if row.bar is not None:
@@ -152,7 +152,7 @@ def _may_be_a_row(row: Row, noted: bool, adjoins: bool, profile: Profile) -> boo
     return adjoins and not noted and ":" not in row.name
 
 
-def differences(before: State, after: State, *, additions: bool) -> Iterator[str]:
+def differences(before: LearnerState, after: LearnerState, *, additions: bool) -> Iterator[str]:
     """What `after` drops or changes, in words; with `additions`, also the subskills that it adds."""
     if before.topic_key != after.topic_key:
         now = f'is "{after.topic[:60]}"' if after.topic else "is missing"
@@ -167,7 +167,7 @@ def differences(before: State, after: State, *, additions: bool) -> Iterator[str
     yield from (f'"{row.name[:60]}" is missing' for key, row in known.items() if key not in kept)
 
 
-def _level(row: Row, other: Row) -> str:
+def _level(row: SkillRow, other: SkillRow) -> str:
     """The level in words, with its scale only where the two rows disagree on that."""
     level = "no level" if row.level is None else str(row.level)
     return f"{level}/{row.top}" if None not in (row.top, other.top) and row.top != other.top else level

@@ -1,4 +1,4 @@
-"""sweep."""
+"""`evalfarm sweep`: turns its flags into a grid of revisions, models and sampling parameters."""
 
 from __future__ import annotations
 

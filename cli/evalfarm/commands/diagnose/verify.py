@@ -1,4 +1,4 @@
-"""verify."""
+"""`evalfarm verify`: checks the store, and derives every verdict again."""
 
 from __future__ import annotations
 

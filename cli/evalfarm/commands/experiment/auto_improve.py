@@ -1,4 +1,4 @@
-"""auto-improve."""
+"""`evalfarm auto-improve`: proposes skills from training failures, and tests one candidate."""
 
 from __future__ import annotations
 

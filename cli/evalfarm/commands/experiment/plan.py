@@ -1,4 +1,4 @@
-"""plan."""
+"""`evalfarm plan`: estimates a run without starting it."""
 
 from __future__ import annotations
 

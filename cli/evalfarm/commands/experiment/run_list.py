@@ -1,4 +1,4 @@
-"""runs list."""
+"""`evalfarm runs list`, and its filters."""
 
 from __future__ import annotations
 

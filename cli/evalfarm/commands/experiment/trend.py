@@ -1,4 +1,4 @@
-"""trend."""
+"""`evalfarm trend`: a pack's benches over time, and the test for drift."""
 
 from __future__ import annotations
 

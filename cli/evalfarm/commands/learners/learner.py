@@ -1,4 +1,4 @@
-"""learner forget."""
+"""`evalfarm learner forget`: erases a learner."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""flower."""
+"""`evalfarm flower`: Celery's dashboard, behind a login."""
 
 from __future__ import annotations
 

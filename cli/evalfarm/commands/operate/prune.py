@@ -1,4 +1,4 @@
-"""prune."""
+"""`evalfarm prune`: deletes the episodes of old runs."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What an embedded command must do for a run that goes by batch before it exits, since nothing else will."""
+"""Submits or cancels a run's provider batches before an embedded command exits, since nothing else will."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""demo."""
+"""`evalfarm demo`. The experiments themselves are in `demonstration`."""
 
 from __future__ import annotations
 

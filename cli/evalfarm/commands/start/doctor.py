@@ -1,4 +1,4 @@
-"""doctor."""
+"""`evalfarm doctor`. The checks themselves are in `evalfarm.doctor`."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from evalfarm.output.result import Output
 from evalfarm_core.errors import BadInput
 
 if TYPE_CHECKING:
-    from evalfarm.doctor.findings import Finding
+    from evalfarm.doctor.findings import Diagnosis
     from evalfarm.output.terminal import Terminal
 
 _STYLES = {"ok": "green", "note": "yellow", "failed": "bold red", "skipped": "dim"}
@@ -40,15 +40,15 @@ def doctor() -> Output:
     return Output({"ok": not failed, "checks": list(map(asdict, findings))}, render, 1 if failed else 0)
 
 
-def _findings() -> list[Finding]:
+def _findings() -> list[Diagnosis]:
     if url := chosen("url"):
-        from evalfarm.doctor.findings import Finding
+        from evalfarm.doctor.findings import Diagnosis
         from evalfarm.doctor.remote_checks import remote_findings
 
         try:
             project, faults = chosen("project") or settings_file()().farm.project, []
         except BadInput as error:
-            project, faults = "default", [Finding("settings", "failed", error.message)]
+            project, faults = "default", [Diagnosis("settings", "failed", error.message)]
         return faults + remote_findings(url, os.environ.get("EVALFARM_TOKEN"), project)
     from evalfarm.doctor.local_checks import local_findings
 

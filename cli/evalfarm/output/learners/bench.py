@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from evalfarm.output.learners.learning import spelled
 from evalfarm.output.terminal import Terminal
-from evalfarm_core.api.bench import BenchDocument, Outcome, RevisionEvidence
+from evalfarm_core.api.bench import BenchDocument, MeanOutcome, RevisionEvidence
 from evalfarm_core.api.phrases import count
 from evalfarm_core.records import short
 
@@ -90,7 +90,7 @@ def _learning(evidence: RevisionEvidence) -> Iterator[str]:
         )
 
 
-def _outcome(outcome: Outcome, sign: str = "") -> str:
+def _outcome(outcome: MeanOutcome, sign: str = "") -> str:
     learners = f" ({count(outcome.learners, 'learner')})" if outcome.learners else ""
     return spelled(outcome.mean, sign) + learners
 

@@ -47,7 +47,7 @@ def render_check(check: CheckDocument, with_items: bool, terminal: Terminal) -> 
 def render_checks(checks: list[dict[str, Any]], terminal: Terminal) -> None:
     if not checks:
         terminal.line("No learning checks. Start one with `evalfarm learning-check start fractions`.")
-    # Lines, not a table: an id that is folded to fit cannot be copied.
+    # Lines, not a table: an id that is wrapped to fit cannot be copied.
     for check in checks:
         revision = short(check["revision"]) if check["revision"] else "unknown"
         terminal.line((check["id"], "bold"), f"  {check['topic']}  {check['learner'] or 'not named'}")

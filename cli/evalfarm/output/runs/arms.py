@@ -28,7 +28,7 @@ def render_arms(split: SplitDocument, terminal: Terminal) -> None:
         terminal.line(("  A plot of score against cost needs each model's prices in evalfarm.toml.", "dim"))
 
 
-def _plot(points: list[phrases.Point]) -> list[str]:
+def _plot(points: list[phrases.ArmPoint]) -> list[str]:
     low, high = min(each.score for each in points), max(each.score for each in points)
     dearest, steps = max(each.cost for each in points), _ROWS - 1 if high > low else 0
     cells: defaultdict[int, defaultdict[int, list[str]]] = defaultdict(lambda: defaultdict(list))

@@ -117,7 +117,7 @@ class SearchRun:
             learned=self.advice.findings if self.advice else None,
             earlier=tuple(self.search.candidates),
         ).report()
-        # A proposal that cannot be used is no missing evidence, unless no call at all came to a reply.
+        # An unusable proposal counts as missing evidence only if no call at all got a reply.
         if report.gaps.count == step.calls and not any(
             each.code in _UNUSABLE_REPLY for each in report.gaps.causes
         ):

@@ -8,7 +8,7 @@ from functools import cache
 
 from evalfarm_core.api.search import Fate
 from evalfarm_core.model.revisions import Skill
-from evalfarm_gate.improve.search.results import CaseResult, Comparison, family_scores
+from evalfarm_gate.improve.search.results import CandidateComparison, CaseResult, family_scores
 
 
 @dataclass(eq=False)
@@ -27,8 +27,8 @@ class Candidate:
     fate: Fate = "racing"
     results: dict[str, CaseResult] = field(default_factory=dict)
     """The latest on each case that it has run."""
-    race: Comparison | None = None
-    check: Comparison | None = None
+    race: CandidateComparison | None = None
+    check: CandidateComparison | None = None
     """On fresh draws, against the leader of the time."""
     gain: float = 0
     """Over the incumbent: the sum of the checks that lead to it."""
@@ -42,7 +42,7 @@ class Candidate:
         return [*self.parent.lineage(), self] if self.parent else [self]
 
 
-class Pool:
+class CandidatePool:
     """The leader, and every other checked candidate that still leads on some family."""
 
     def __init__(self, incumbent: Candidate) -> None:

@@ -34,7 +34,7 @@ Results = Mapping[str, CaseResult]
 """By case id."""
 
 
-class Estimate(NamedTuple):
+class NoisyMean(NamedTuple):
     value: float
     error: float
 
@@ -43,11 +43,11 @@ class Estimate(NamedTuple):
         return self.value > max(errors * self.error, _ROUNDING)
 
 
-class Comparison(NamedTuple):
+class CandidateComparison(NamedTuple):
     cases: int
-    gain: Estimate
+    gain: NoisyMean
     """The mean difference in score."""
-    focused: Estimate
+    focused: NoisyMean
     """The same, with each criterion's change shrunk toward zero unless it stands out from noise.
 
     Where cases share criteria this ranks skills on far fewer cases. Where they share none it is the gain
@@ -63,7 +63,7 @@ class Comparison(NamedTuple):
         return gains and not self.more_critical
 
 
-def compare(candidate: Results, baseline: Results) -> Comparison:
+def compare(candidate: Results, baseline: Results) -> CandidateComparison:
     shared = [(result, baseline[case]) for case, result in candidate.items() if case in baseline]
     changes = defaultdict(list)
     for new, old in shared:
@@ -73,7 +73,7 @@ def compare(candidate: Results, baseline: Results) -> Comparison:
     net = {criterion: math.fsum(each) for criterion, each in changes.items()}
     noise = {criterion: math.fsum(change**2 for change in each) for criterion, each in changes.items()}
     chance = {name: _chance_of_change(net[name] ** 2 / noise[name]) for name in changes}
-    focused = Estimate(
+    focused = NoisyMean(
         math.fsum(chance[name] * net[name] for name in changes),
         math.sqrt(math.fsum(p * (noise[name] + (1 - p) * net[name] ** 2) for name, p in chance.items())),
     )
@@ -85,7 +85,7 @@ def compare(candidate: Results, baseline: Results) -> Comparison:
         one_way = [name for name in moved if all(sign * change > 0 for change in changes[name])]
         return tuple((clear or one_way)[:_MOST_NAMED])
 
-    return Comparison(
+    return CandidateComparison(
         cases=len(shared),
         gain=_estimate([new.score - old.score for new, old in shared]),
         focused=focused,
@@ -108,10 +108,10 @@ def _chance_of_change(z_squared: float) -> float:
     return odds / (1 + odds)
 
 
-def _estimate(differences: Sequence[float]) -> Estimate:
+def _estimate(differences: Sequence[float]) -> NoisyMean:
     if len(differences) < 2:
-        return Estimate(math.fsum(differences), 0)
+        return NoisyMean(math.fsum(differences), 0)
     mean, count = fmean(differences), len(differences)
-    return Estimate(
+    return NoisyMean(
         mean, math.sqrt(math.fsum((each - mean) ** 2 for each in differences) / (count - 1) / count)
     )

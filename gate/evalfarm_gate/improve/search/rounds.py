@@ -1,4 +1,4 @@
-"""The search itself, as a generator that yields the work that it needs and is sent what came of it.
+"""The search itself, as a generator that yields the work that it needs and is sent the results.
 
 It has no randomness and reads no store. The run, its page and `verify` all rebuild it by sending it the
 stored results again, so a change that could alter a step needs a new version in `SearchSpec`.
@@ -15,7 +15,7 @@ from evalfarm_core.api.search import Stop
 from evalfarm_core.errors import BadInput
 from evalfarm_core.model.proposals import Unchanged, same_skills, with_proposal
 from evalfarm_core.model.revisions import Skill
-from evalfarm_gate.improve.search.pool import Candidate, Pool
+from evalfarm_gate.improve.search.pool import Candidate, CandidatePool
 from evalfarm_gate.improve.search.results import Results, compare
 
 # In standard errors: of the plain gain, or else of the focused one. A mistake inside the search costs
@@ -96,7 +96,7 @@ class Search:
         self.shape, self._can_afford = shape, can_afford
         self.incumbent = Candidate(0, 0, skills, fate="incumbent")
         self.candidates = [self.incumbent]
-        self.pool = Pool(self.incumbent)
+        self.pool = CandidatePool(self.incumbent)
         self.leaders: list[Candidate] = []
         """After each finished round."""
         self.stop: Stop | None = None
@@ -192,7 +192,7 @@ class Search:
         return combined
 
     def _check(self, number: int, winner: Candidate) -> Steps:
-        """The best of several noisy scores flatters, so nothing of the race counts here."""
+        """The best of several noisy scores is biased upward, so no result of the race counts here."""
         leader = self.pool.leader
         old, new = yield Score("check", number, (leader, winner), self._next_blocks(1))
         leader.results |= old

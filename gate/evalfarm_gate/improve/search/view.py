@@ -7,7 +7,7 @@ from evalfarm_core.model.proposals import is_removal
 from evalfarm_core.model.revisions import Skill
 from evalfarm_gate.improve.search.course import SearchRun
 from evalfarm_gate.improve.search.pool import Candidate
-from evalfarm_gate.improve.search.results import Comparison
+from evalfarm_gate.improve.search.results import CandidateComparison
 from evalfarm_gate.runs.state import Run
 
 _MEASURES = (
@@ -65,7 +65,7 @@ def _change(known: tuple[Skill, ...], skill: Skill) -> SkillChange:
     return SkillChange.model_validate({"action": action, "skill": skill, "before": before})
 
 
-def _gain(comparison: Comparison | None, stages: list[int]) -> TrainingGain | None:
+def _gain(comparison: CandidateComparison | None, stages: list[int]) -> TrainingGain | None:
     if comparison is None:
         return None
     gain, error = comparison.gain
