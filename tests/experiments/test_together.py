@@ -24,8 +24,10 @@ def test_a_capped_search_on_a_pinned_model_repairs_a_later_look_at_its_portion(w
     base = workspace.write("base.md", BASE + " Call them {{name}}.")
     workspace.json("revision", "init", base, "--model", "small")
     cases = make_cases(("train", "validation"), 8) + make_cases("holdout", 300)
+    for case in cases[::16]:  # Offered tools, the simulator ignores a tutor's skills, so these are ties.
+        case["tools"] = [TOOL]
     for case in cases:
-        case.update(vars={"name": "Ada"}, tools=[TOOL])
+        case["vars"] = {"name": "Ada"}
         case["rubric"][-1]["weight"] = 3
     holdout, judged, actors = {text_of(case) for case in cases[16:]}, [], set()
 
