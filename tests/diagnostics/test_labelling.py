@@ -1,6 +1,7 @@
 """judge sample and judge calibrate --run, on a judge that passes a question which is not one."""
 
 import csv
+import json
 import re
 from itertools import pairwise
 
@@ -159,3 +160,17 @@ def test_blank_and_deleted_rows_are_reported_and_never_count_as_failures(promote
 def test_a_sheet_that_cannot_be_used_says_why(promoted, change, message):
     name = save(change(filled(sample(promoted, "--count", 2))))
     assert message in calibrate(promoted, name, exit=2)["error"]["message"]
+
+
+def test_a_sheet_serves_every_rejudge_of_its_run_but_no_reworded_criterion(promoted):
+    space, run = promoted
+    name = save(filled(sample(promoted)))
+    first = calibrate(promoted, name)
+    assert "Every reply is labelled" in first["notes"][0]
+    again = space.json("runs", "rejudge", space.json("runs", "rejudge", run["id"])["id"])
+    assert calibrate((space, again), name) == first | {"run": again["id"]}
+
+    cases = json.loads(json.dumps(CASES))
+    cases[0]["rubric"][0]["description"] += " Never at length."
+    reworded = space.json("runs", "rejudge", run["id"], "--cases", space.pack(cases, "reworded.jsonl"))
+    assert calibrate((space, reworded), name, exit=2)["error"]["message"].startswith("2 items of the sheet")

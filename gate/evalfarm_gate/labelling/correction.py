@@ -130,7 +130,8 @@ class _Sheet:
         if self._unknown:
             raise BadInput(
                 f'{count(len(self._unknown), "item")} of the sheet, such as "{min(self._unknown)}", are not '
-                f"from run {self.run}. Undo any change to the column item, or remove those rows."
+                f"from run {self.run}. Undo any change to the column item, or remove those rows. "
+                "A label does not carry over to a criterion that has been reworded."
             )
 
 
@@ -167,7 +168,9 @@ def _outcome(sheet: _Sheet, found: Corrected | None, threshold: float | None) ->
         conclusion, note = "unsettled", f"The labels do not settle whether the gain is above {threshold:g}."
         if needed := found.labels_to_settle(threshold):
             more = min(left, needed - found.labelled) or None
-        if more is None:
+        if not left:
+            note += " Every reply is labelled, so only more families would."
+        elif more is None:
             note += " Nor is labelling every reply likely to: the gain is too close to that for this pack."
     return {"conclusion": conclusion, "more_to_label": more, "notes": [note, *_next_step(sheet, more)]}
 

@@ -14,6 +14,7 @@ from evalfarm_core.model.cases import Case, Split
 from evalfarm_core.model.conversations import Conversations, Turn
 from evalfarm_core.model.criteria import Criterion
 from evalfarm_gate.runs import sealing
+from evalfarm_gate.runs.kinds.rejudge.kind import origin_of
 from evalfarm_gate.runs.state import Run
 from evalfarm_gate.scoring.reports import Draw
 
@@ -41,11 +42,13 @@ class Population:
                 f"`evalfarm runs show {run.id}` says where it stands."
             )
         self.episodes = sealing.episodes_of(run, self.split)
+        # People label replies, so one sheet serves the run that made them and every rejudge of it.
+        self._origin = origin_of(run)
 
     def members(self) -> Iterator[Member]:
         for draw in self.episodes.draws():
             if draw.scored:
-                key = _opaque(self.run.id, self.split, draw.case_id, draw.repeat)
+                key = _opaque(self._origin, self.split, draw.case_id, draw.repeat)
                 yield Member(draw, self.episodes.case(draw).rubric, key)
 
 
@@ -55,7 +58,8 @@ def judged_criteria(member: Member) -> list[Criterion]:
 
 
 def item_of(member: Member, arm: int, criterion: Criterion) -> str:
-    return f"{member.key}-{_opaque(member.key, arm, criterion.id)}"
+    """It covers the criterion's words, so that a label is never taken for one that was reworded since."""
+    return f"{member.key}-{_opaque(member.key, arm, criterion.id, criterion.description)}"
 
 
 def sample(run: Run, count: int, skip: int) -> SampleDocument:

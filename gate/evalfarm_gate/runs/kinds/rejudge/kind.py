@@ -117,6 +117,13 @@ class Rejudge(RunKind):
             yield "Validation is shown under the strict rules, which need no further episodes."
 
 
+def origin_of(run: Run) -> str:
+    """The id of the run whose actor wrote this run's replies: its own, unless it is a rejudge."""
+    while run.spec.rejudgment:
+        run = load_run(run.project, _frozen(run).run)
+    return run.id
+
+
 def comparison_of(run: Run, split: Split) -> Comparison:
     """Raises unless the run is a rejudge that has scored the split."""
     if run.spec.rejudgment is None:
