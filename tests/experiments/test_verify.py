@@ -69,6 +69,18 @@ def test_a_report_rewritten_to_pass_does_not_follow_from_the_judgments(workspace
     assert problems(workspace) == [f"run {run.id}: its validation report does not follow from the judgments"]
 
 
+def test_a_report_with_a_rewritten_latency_is_found(workspace, project):
+    run = load_run(project, workspace.experiment("compare")["id"])
+    report = run.report("validation", SplitReport)
+    arms = tuple(arm.model_copy(update={"latency_p95": 0.0}) for arm in report.arms)
+    stage = run.state.stages[0].model_copy(
+        update={"report": project.store.put(report.model_copy(update={"arms": arms}))}
+    )
+    assert run.change(stages=(stage,))
+
+    assert f"run {run.id}: its validation report does not follow from the judgments" in problems(workspace)
+
+
 def test_a_pointer_moved_on_a_verdict_that_never_met_a_holdout_is_found(workspace, project):
     run = load_run(project, workspace.experiment("compare")["id"])
     pointer.promote(

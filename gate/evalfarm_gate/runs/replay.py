@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,7 +17,7 @@ from evalfarm_gate.runs.state import Run, Stage, Verdict, required
 from evalfarm_gate.runs.work import Work, results_of
 from evalfarm_gate.scoring.calibration import CalibrationReport
 from evalfarm_gate.scoring.families import Families
-from evalfarm_gate.scoring.reports import SplitReport
+from evalfarm_gate.scoring.reports import SplitReport, agree
 from evalfarm_gate.scoring.sources import altered_copies
 from evalfarm_storage.prefetch import prefetched
 from evalfarm_storage.segments import Segments
@@ -96,7 +95,7 @@ def _name(record: Stored) -> Digest:
 def _follows_from(stored: Stored, derived: Stored) -> bool:
     if isinstance(stored, SplitReport) and isinstance(derived, SplitReport):
         return stored.follows_from(derived)
-    return _agree(_substance(stored), _substance(derived))
+    return agree(_substance(stored), _substance(derived))
 
 
 def _substance(report: Stored) -> list[Any]:
@@ -104,13 +103,3 @@ def _substance(report: Stored) -> list[Any]:
     if isinstance(report, CalibrationReport):
         return [report.expected, report.gaps.count, report.overall and report.overall.agreement.value]
     return [report.model_dump(exclude={"gaps"})]
-
-
-def _agree(stored: list[Any], derived: list[Any]) -> bool:
-    """Floats may differ in their last places between builds of scipy."""
-    return len(stored) == len(derived) and all(
-        math.isclose(one, other, rel_tol=1e-9, abs_tol=1e-300)
-        if isinstance(one, float) and isinstance(other, float)
-        else one == other
-        for one, other in zip(stored, derived, strict=True)
-    )

@@ -255,11 +255,13 @@ class Run:
         return self.project.store.get(stage.report, kind) if stage and stage.report else None
 
     def split_report(self, split: Split) -> SplitReport | None:
+        digest = self.report_digest(split)
+        return self.project.store.get(digest, SplitReport) if digest else None
+
+    def report_digest(self, split: Split) -> Digest | None:
         """Of a test, the latest look's, which covers the earlier ones. Of training, the first stage's."""
         reports = [stage.report for stage in self.stages_of(split) if stage.report]
-        if not reports:
-            return None
-        return self.project.store.get(reports[0 if split == "train" else -1], SplitReport)
+        return reports[0 if split == "train" else -1] if reports else None
 
     def change(self, **fields: object) -> bool:
         """False if the run has changed since it was read; nothing is then written."""

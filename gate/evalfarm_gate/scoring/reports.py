@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from pydantic import field_serializer
@@ -25,6 +25,7 @@ _FIGURES = (
     "mean_delta",
     "p_value",
 )
+_ARM_FIGURES = ("score", "served", "input_tokens", "output_tokens", "cost", "latency_p95")
 _LATER_FIGURES = ("finding", "lower_bound", "stopped_early", "looks")
 
 
@@ -211,15 +212,22 @@ class SplitReport(Stored):
         Wording and the choice of examples may differ between releases, and floats in their last places.
         """
         figures = _FIGURES + _LATER_FIGURES if self.decision and self.decision.finding else _FIGURES
-        stored, again = self._substance(figures), derived._substance(figures)
-        return len(stored) == len(again) and all(
-            math.isclose(one, other, rel_tol=1e-9, abs_tol=1e-300)
-            if isinstance(one, float) and isinstance(other, float)
-            else one == other
-            for one, other in zip(stored, again, strict=True)
-        )
+        # Reports of the first release say nothing of an arm but its score.
+        of_arms = _ARM_FIGURES if all(arm.model for arm in self.arms) else ("score",)
+        return agree(self._substance(figures, of_arms), derived._substance(figures, of_arms))
 
-    def _substance(self, figures: tuple[str, ...]) -> list[object]:
+    def _substance(self, figures: tuple[str, ...], of_arms: tuple[str, ...]) -> list[object]:
         counts = [self.expected, self.families, self.gaps.count, self.reasons, self.confirm, self.next_look]
         decided = [getattr(self.decision, name) for name in figures] if self.decision else []
-        return [*counts, self.changes, *(arm.score for arm in self.arms), *decided]
+        arms = [getattr(arm, name) for arm in self.arms for name in of_arms]
+        return [*counts, self.changes, *arms, *decided]
+
+
+def agree(stored: Sequence[object], derived: Sequence[object]) -> bool:
+    """Floats may differ in their last places between builds of scipy."""
+    return len(stored) == len(derived) and all(
+        math.isclose(one, other, rel_tol=1e-9, abs_tol=1e-300)
+        if isinstance(one, float) and isinstance(other, float)
+        else one == other
+        for one, other in zip(stored, derived, strict=True)
+    )

@@ -89,7 +89,7 @@ class Scored(NamedTuple):
 def scored_orders(earlier: Run, split: Split) -> Iterator[Scored]:
     store, stages = earlier.project.store, earlier.stages_of(split)
     # Looks that only tested doubtful families enter no score, and are left out.
-    pages = store.get(_last_report(earlier, split), SplitReport).draws
+    pages = store.get(required(earlier.report_digest(split)), SplitReport).draws
     scored = {page.order or stages[0].order for page in pages if page.scored}
     for stage in (stage for stage in stages if stage.order in scored):
         order = store.get(stage.order, Order)
@@ -115,15 +115,9 @@ def rejudged_split(earlier: Run, split: Split, rubrics: Rubrics | None) -> Rejud
     return RejudgedSplit(
         order=store.put(with_sources(store, joined, sources)),
         earlier_order=stages[0].order,
-        earlier_report=_last_report(earlier, split),
+        earlier_report=required(earlier.report_digest(split)),
         paired=[arm.name for arm in arms] == ["incumbent", "candidate"],
     )
-
-
-def _last_report(earlier: Run, split: Split) -> Digest:
-    """That of `Run.split_report`."""
-    reports = [stage.report for stage in earlier.stages_of(split) if stage.report]
-    return reports[0 if split == "train" else -1]
 
 
 def _replies(store: Store, stage: Stage, order: Order) -> Iterator[tuple[int, ResultRef]]:
