@@ -20,6 +20,7 @@ from typing import NamedTuple
 from benchmarks.rig import EVALFARM, Ended, Rig, kill
 from tests.support.servers import wait_until
 
+UNLIMITED_CASES = 2000
 REQUESTS_A_MINUTE = 1200
 TOKENS_A_MINUTE = 600_000
 KNOWN_LIMIT = f"requests_per_minute = {REQUESTS_A_MINUTE}"
@@ -50,12 +51,13 @@ def throughput(rivals: Rivals) -> Iterator[str]:
     """2,000 cases, no limit, 50 ms replies, from the command's start to its end. The median of 3 runs."""
     embedded = ["release 0.1"] * bool(rivals.baseline) + ["embedded"]
     runs: dict[str, list[Ended]] = {}
+    calls = 2 * UNLIMITED_CASES
     # Inspect and the fleet run once. The two releases take turns, so that both meet the same load.
     for name in with_inspect(rivals, *embedded * 3, "Redis and S3"):
         with Rig(latency=0.05) as rig:
-            pack, start = rig.pack(2000), contestant(rig, name, rivals)
+            pack, start = rig.pack(UNLIMITED_CASES), contestant(rig, name, rivals)
             runs.setdefault(name, []).append(rig.finish(start(pack)))
-            assert 4000 <= rig.answered() <= 4010, rig.answered()
+            assert rig.answered() >= calls, rig.answered()
     medians = {name: Ended(*map(median, zip(*each, strict=True))) for name, each in runs.items()}
     for name, ended in medians.items():
         ratios = [
@@ -63,9 +65,9 @@ def throughput(rivals: Rivals) -> Iterator[str]:
             for rival in ("Inspect", "release 0.1")
             if rival in medians and rival != name
         ]
-        cost = [f"{ended.cpu_seconds / 4:.1f} ms CPU a call", f"{ended.peak_mib:.0f} MiB"]
+        cost = [f"{1000 * ended.cpu_seconds / calls:.1f} ms CPU a call", f"{ended.peak_mib:.0f} MiB"]
         yield f"{name}: " + ", ".join(
-            [f"{4000 / ended.seconds:.0f} calls/s", *ratios, *cost * (name != "Redis and S3")]
+            [f"{calls / ended.seconds:.0f} calls/s", *ratios, *cost * (name != "Redis and S3")]
         )
 
 

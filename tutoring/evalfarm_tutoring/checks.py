@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from evalfarm_core.checks.run import CheckResult
 from evalfarm_core.model.conversations import Conversation, as_read, numbered
 from evalfarm_core.model.criteria import RuleCheck
-from evalfarm_tutoring.transcripts import bundled_profile, check_transcript
 
 
 def check_rule(check: RuleCheck, conversations: Sequence[Conversation]) -> CheckResult:
+    # Slow to import, and every worker loads this module.
+    from evalfarm_tutoring.transcripts import bundled_profile, check_transcript
+
     profile = bundled_profile(check.profile)
     warnings_fail = check.strict or profile.only_warns(check.rule)
     for turns in map(as_read, numbered(conversations)):

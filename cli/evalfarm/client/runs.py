@@ -119,8 +119,9 @@ def wait(
             on_poll(document)
         if timeout is not None and waited >= timeout:
             raise EvalfarmError(f"Run {run} is still going after {timeout:g} s. Wait again.", code="timeout")
-        # A short run is noticed at once, and a long one is asked about twice a second.
-        time.sleep(min(0.5, 0.05 + waited / 25))
+        # A run is asked about twice a second, and sooner when it is new or its stage is about to end.
+        left = document.progress.seconds_left if document.progress else None
+        time.sleep(min(0.5, 0.05 + waited / 25, 0.05 + (0.5 if left is None else left / 4)))
 
 
 def sample(gate: Connection, run: str, count: int, skip: int) -> SampleDocument:

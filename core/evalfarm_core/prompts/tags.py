@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from evalfarm_core.prompts.messages import Line, Picture
 
+_quoted = json.JSONEncoder(ensure_ascii=False).encode
+
 
 class Tag(NamedTuple):
     name: str
@@ -58,9 +60,7 @@ def _absent_from(text: str) -> str:
 
 
 def _written(tag: Tag, suffix: str) -> str:
-    attributes = "".join(
-        f" {name}={json.dumps(value, ensure_ascii=False)}" for name, value in tag.attributes.items()
-    )
+    attributes = "".join(f" {name}={_quoted(value)}" for name, value in tag.attributes.items())
     content = tag.content
     if not isinstance(content, str):
         content = "\n".join(_written(inner, suffix) for inner in content)

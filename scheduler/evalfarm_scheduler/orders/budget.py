@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 
 from evalfarm_core.model.jobs import Attempt
 from evalfarm_core.model.orders import Order
-from evalfarm_core.model.roles import Role
+from evalfarm_core.model.roles import Model, Role
 from evalfarm_core.model.usage import Prices, Usage
 from evalfarm_core.protocol.run_control import Caps, PauseReason, Spend, total
 from evalfarm_core.settings.pricing import prices_of
@@ -34,6 +34,7 @@ class Budget:
         self._models |= {Account(role): model for role, model in order.models.items()}
         self._roles = list(dict.fromkeys(role for role, _ in self._models))
         self._unsure = dict(books.unsure)
+        self._priced: dict[tuple[int, Role], tuple[Model, Settings, Prices | None]] = {}
         self._reserved_calls = 0
         self._reserved_cost = 0.0
         self._inherited = books.ceiling
@@ -54,7 +55,7 @@ class Budget:
     def worst_cost(self, demand: Demand) -> float | None:
         if demand.role is None or demand.model is None:
             return 0.0
-        prices = prices_of(demand.model, demand.role, self._settings())
+        prices = self._prices_of(demand.model, demand.role)
         return prices.worst_cost(demand.most_tokens, demand.max_tokens) if prices else None
 
     def refusal(self, demand: Demand, worst_cost: float | None) -> PauseReason | None:
@@ -141,7 +142,14 @@ class Budget:
         return {role: self._spend(role) for role in self._roles}
 
     def _prices(self, account: Account) -> Prices | None:
-        return prices_of(self._models[account], account.role, self._settings())
+        return self._prices_of(self._models[account], account.role)
+
+    def _prices_of(self, model: Model, role: Role) -> Prices | None:
+        """Every call asks twice, so the answer is kept for as long as the settings are the same object."""
+        settings, known = self._settings(), self._priced.get((id(model), role))
+        if known is None or known[0] is not model or known[1] is not settings:
+            known = self._priced[id(model), role] = model, settings, prices_of(model, role, settings)
+        return known[2]
 
     def _spend(self, role: Role) -> Spend:
         unsure = self._unsure.get(role, Unsure())
