@@ -1,16 +1,17 @@
 """One farm with a run of every kind, which the tests of this folder read and do not change."""
 
 import json
-from contextlib import chdir
+from contextlib import chdir, closing
 from types import SimpleNamespace
 
 import pytest
 
-from evalfarm.client import runs as submitting
 from evalfarm.client.http import Connection
+from evalfarm.client.runs import pack_name, submit, wait
 from evalfarm.embedded.farm import driving
 from evalfarm_simulator import Reply, Simulator
-from tests.pages.support import HOSTILE, SEALED
+from tests.pages.physics import make_runs
+from tests.pages.support import HOSTILE, SEALED, crawl, visitor
 from tests.support.packs import BASE, BETTER, families_of, make_cases, with_regression, with_tie
 from tests.support.workspace import ADMIN_TOKEN, Workspace
 
@@ -24,21 +25,38 @@ _LIMITED_AND_PRICED = {
 def farm(tmp_path_factory):
     folder = tmp_path_factory.mktemp("farm")
     with Simulator() as simulator, Workspace(folder, simulator) as workspace:
-        workspace.configure("[run]\nretry_seconds = 0.5\n", **_LIMITED_AND_PRICED)
+
+        def configure(more=""):
+            workspace.configure("[run]\nretry_seconds = 0.5\n" + more, **_LIMITED_AND_PRICED)
+
+        configure()
         gate = workspace.serve(working=False)
         with chdir(folder):
             workspace.init()
-            with driving(workspace.farm()):
+            with driving(workspace.farm()), closing(Connection(gate.url, ADMIN_TOKEN, "physics")) as other:
                 runs = _every_kind_of_run(workspace, Connection(gate.url, ADMIN_TOKEN))
-        yield SimpleNamespace(workspace=workspace, gate=gate, runs=runs)
+                physics = make_runs(workspace, other, configure)
+        configure()
+        yield SimpleNamespace(workspace=workspace, gate=gate, runs=runs, physics=physics)
+
+
+@pytest.fixture(scope="package")
+def client(farm):
+    with closing(visitor(farm.gate)) as signed_in:
+        yield signed_in
+
+
+@pytest.fixture(scope="package")
+def everything(client):
+    return crawl(client)
 
 
 def _every_kind_of_run(workspace, connection):
     behaviour = workspace.simulator.behaviour
 
     def run(status, kind, cases, **fields):
-        started = submitting.submit(connection, kind, workspace.pack(cases), **fields)
-        ended = submitting.wait(connection, started.id, timeout=60)
+        started = submit(connection, kind, workspace.pack(cases), **fields)
+        ended = wait(connection, started.id, timeout=60)
         assert ended.status == status, ended
         return ended.id
 
@@ -66,9 +84,7 @@ def _every_kind_of_run(workspace, connection):
         ("spent", "pack.jsonl"),
         ("fresh", workspace.pack(make_cases(seed=4), "fresh.jsonl")),
     ):
-        connection.send(
-            "PUT", f"registered-packs/{name}", {"digest": submitting.pack_name(connection, cases)}
-        )
+        connection.send("PUT", f"registered-packs/{name}", {"digest": pack_name(connection, cases)})
     connection.close()
     return runs
 
@@ -106,6 +122,8 @@ def _marked(case):
     return case | {
         "id": SEALED + case["id"],
         "family": SEALED + case["family"],
+        "domain": SEALED,
+        "metadata": {SEALED: SEALED},
         "messages": [{"role": "user", "content": f"{SEALED} {case['messages'][0]['content']}"}],
         "rubric": [row | {"id": SEALED + row["id"]} for row in case["rubric"]],
     }

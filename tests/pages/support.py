@@ -30,11 +30,15 @@ def words(page):
 
 
 def crawl(client):
-    """Every page and download that the front page leads to, by its address."""
-    found, waiting = {}, [client.base_url.join("/")]
+    """The pages and downloads that the front page leads to, by address. Of those that differ only in the
+    values of their filters, it follows one."""
+    found, kinds, waiting = {}, set(), [client.base_url.join("/")]
     while waiting:
-        if (address := waiting.pop()) in found:
+        address = waiting.pop(0).copy_with(fragment=None)
+        kind = address.path, *sorted(address.params), address.params.get("format")
+        if kind in kinds:
             continue
+        kinds.add(kind)
         page = found[address] = client.get(address)
         links = re.findall(r'<a [^>]*href="([^"#][^"]*)"', page.text) if "export" not in address.path else []
         waiting += [address.join(html.unescape(link)) for link in links]

@@ -74,7 +74,8 @@ def test_a_cell_that_a_spreadsheet_would_act_on_is_marked_as_text(text):
 
 
 def test_a_cell_is_left_alone_unless_it_must_change():
-    assert [cell(text) for text in ("12", "a = b", "a;=B1")] == ["12", "a = b", "a;'=B1"]
+    plain = ["12", "a = b", "for (i = n; i>0; --i)", "a;=B1\n- an item"]
+    assert [cell(text) for text in plain] == plain
     long = cell("😀" * 20_000)
     assert 32_700 < len(long.encode("utf-16-le")) // 2 <= 32_767
     assert "cut here" in long

@@ -1,27 +1,15 @@
 import re
-from contextlib import closing
 
 import pytest
 
 from evalfarm_core.episodes import opening, with_turn
 from evalfarm_core.model.cases import Case
 from evalfarm_core.model.conversations import ToolCall, Turn
-from evalfarm_gate.exports.episodes import EpisodeDocument, ToldDraw
+from evalfarm_gate.exports.episodes import DescribedDraw, EpisodeDocument
 from evalfarm_gate.pages.rendering import templates
 from evalfarm_gate.pages.side_by_side import side_by_side
-from tests.pages.support import API, HOME, SEALED, SHOWN, crawl, visitor, words
+from tests.pages.support import API, HOME, SEALED, SHOWN, visitor, words
 from tests.support.packs import make_cases
-
-
-@pytest.fixture(scope="module")
-def client(farm):
-    with closing(visitor(farm.gate)) as signed_in:
-        yield signed_in
-
-
-@pytest.fixture(scope="module")
-def everything(client):
-    return crawl(client)
 
 
 @pytest.fixture
@@ -80,7 +68,7 @@ def test_many_families_are_counted_in_bins_and_the_worst_are_named(read):
 def test_replies_are_paged_and_can_be_narrowed_to_flips_or_one_family(farm, client):
     def cases(**query):
         page = client.get(f"{HOME}/runs/{farm.runs['rejected']}/validation/episodes", params=query)
-        return re.findall('<h2 class="name">(.*?)</h2>', page.text)
+        return re.findall('<h2 class="name"><a [^>]*>(.*?)</a>', page.text)
 
     pack = make_cases("validation", families=12)
     ids = sorted(case["id"] for case in pack)
@@ -109,7 +97,11 @@ def test_tool_calls_are_shown_and_a_very_long_reply_is_cut_on_a_page():
         marks=(),
         conversations=with_turn(opening(case), turn),
     )
-    page = templates().get_template("draw.html").module.body(side_by_side(ToldDraw(case, (episode,))), 100)
+    page = (
+        templates()
+        .get_template("draw.html")
+        .module.body(side_by_side(DescribedDraw(case, (episode,), None)), 100)
+    )
     for shown in ("find_lesson", "&lt;b&gt;", "Unit fractions", "[50 more characters"):
         assert shown in page
     assert "x" * 101 not in page
@@ -131,8 +123,9 @@ def test_proposals_sweeps_and_calibrations_have_their_own_findings(read):
 
 def test_an_open_run_shows_its_progress_and_refreshes_until_told_not_to(farm, client, read):
     page = read("paused")
-    assert re.search(r"Stage: validation .* Episodes \d+ of 12 .* Calls \d+ of at most 20", page)
-    assert re.search(r"Cost 0\.\d+ .* 60,000 calls from the settings 0 \d+%", page)
+    assert re.search(r"Stage: validation .* Episodes \d+ of 12 .*Calls \d+ of at most 20", page)
+    assert re.search(r"Cost 0\.\d+ .* 60,000 calls from the settings", page)
+    assert not re.search("In flight|Used, by all runs", page)
     refreshes = [
         'http-equiv="refresh"' in client.get(f"{HOME}/runs/{farm.runs[name]}{query}").text
         for name, query in (("paused", ""), ("paused", "?refresh=0"), ("rejected", ""))
@@ -147,7 +140,8 @@ def test_runs_are_paged_and_a_running_one_says_what_it_waits_for(workspace):
     wanted = {"kind": "teaching-bench", "pack": gate.post(f"{API}/packs", content=lines).json()["digest"]}
     ids = [gate.post(f"{API}/runs", json=wanted).json()["id"] for _ in range(26)]
     client = visitor(gate)
-    pages = [client.get(f"{HOME}/runs", params={"page": number}).text for number in (1, 2)]
+    first = client.get("/")
+    pages = [first.text, client.get(first.url.join(re.search('rel="next" href="(.*?)"', first.text)[1])).text]
     assert [[run for run in ids if run in page] for page in pages] == [ids[1:], ids[:1]]
     assert "Running teaching-bench" in (page := words(client.get(f"{HOME}/runs/{ids[-1]}")))
     assert "Waiting for the gate" in page
@@ -157,14 +151,9 @@ def test_the_pointer_holdouts_and_knowledge_each_name_the_run_behind_them(farm, 
     pages = {name: words(client.get(f"{HOME}/{name}")) for name in ("pointer", "holdouts", "knowledge")}
     assert all(farm.runs["improved"] in page for page in pages.values())
     assert re.search(r"Generation 1 \w+ Active Promoted by admin.* \+ ## .*Generation 0", pages["pointer"])
-    assert re.search(r"fresh \w+ 6 6 Available .*Sealed", pages["holdouts"])
+    assert re.search(r"fresh \w+ 6 6 1 Available .*Sealed", pages["holdouts"])
     assert "Not available 6 cases already run" in pages["holdouts"]
     assert "Skills tried" in pages["knowledge"]
-
-
-@pytest.mark.parametrize("section", ["runs", "pointer", "holdouts", "knowledge"])
-def test_an_empty_project_says_how_to_begin(client, section):
-    assert "<code>evalfarm " in client.get(f"/projects/empty/{section}").raise_for_status().text
 
 
 @pytest.mark.parametrize(

@@ -48,6 +48,12 @@ def test_a_diff_picks_out_the_words_that_changed():
     assert marked == [["short"], ["kind"]]
 
 
+def test_a_diff_counts_the_unchanged_lines_that_it_leaves_out():
+    old = [f"line {number}" for number in range(40)]
+    found = diff("\n".join(old), "\n".join("new" if n in (10, 25) else line for n, line in enumerate(old)))
+    assert [line.unchanged for line in found.lines if line.sign == "@"] == [7, 8, 11]
+
+
 def test_a_very_long_diff_says_how_much_it_leaves_out():
     found = diff("old", "\n".join(map(str, range(3000))))
     assert (len(found.lines), found.left_out, found.added) == (MOST_LINES, 3001 - MOST_LINES, 3000)

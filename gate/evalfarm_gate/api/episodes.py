@@ -1,6 +1,5 @@
 """Routes for the detail behind a run's figures. A sealed holdout has none to give."""
 
-from itertools import islice
 from typing import Annotated, TypeVar
 
 from fastapi import APIRouter, Query
@@ -11,7 +10,9 @@ from evalfarm_core.errors import NotFound
 from evalfarm_core.model.cases import Split
 from evalfarm_gate.api.paging import MAX_PAGE
 from evalfarm_gate.auth.access import PROJECT_PREFIX, Reader
-from evalfarm_gate.exports.episodes import EpisodeDocument, tell
+from evalfarm_gate.exports.episodes import EpisodeDocument, episode_document
+from evalfarm_gate.exports.filters import EpisodeFilters
+from evalfarm_gate.exports.matching import Matches
 from evalfarm_gate.pages.download import MEDIA_TYPES, Format, download
 from evalfarm_gate.policy import FamilyResult
 from evalfarm_gate.runs import sealing
@@ -28,26 +29,14 @@ Position = Annotated[str, Query(pattern=r"^[0-9]{1,12}$")]
 
 @router.get("/splits/{split}/episodes")
 def list_episodes(
-    access: Reader,
-    run: str,
-    split: Split,
-    flipped: bool = False,
-    confirmation: bool = False,
-    limit: Limit = 50,
-    cursor: Position = "0",
+    access: Reader, run: str, split: Split, wanted: EpisodeFilters, limit: Limit = 50, cursor: Position = "0"
 ) -> Page[EpisodeDocument]:
-    """In the pack's order, arm after arm. With `flipped`, only where the arms differ on a criterion.
-
-    With `confirmation`, those that `large-pack` ran to confirm losses, in place of the split's own.
-    """
-    episodes = sealing.episodes_of(load_run(access.project, run), split)
-    episodes = episodes.confirmations() if confirmation else episodes
-    arms = len(episodes.order.arms)
-    start, skipped = divmod(int(cursor), arms)
-    draws = episodes.draws(start=start, flipped=flipped)
-    found = (episode for draw in draws for episode in tell(episodes, draw).episodes)
-    items = list(islice(found, skipped, skipped + limit))
-    return _page(items, int(cursor), episodes.count(flipped=flipped) * arms)
+    """The episodes that meet every filter, in the pack's order, arm after arm."""
+    matches = Matches(load_run(access.project, run), split, wanted)
+    if matches.reader.provisional:
+        raise NotFound(f"Run {run} has not scored those episodes. See `evalfarm runs show {run}`.")
+    items = [episode_document(matches.reader, *each) for each in matches.episodes(int(cursor), limit)]
+    return _page(items, int(cursor), matches.episode_count)
 
 
 @router.get("/splits/{split}/families")
@@ -70,9 +59,14 @@ def list_families(
     response_class=StreamingResponse,
     responses={200: {"content": {media_type: {} for media_type in MEDIA_TYPES.values()}}},
 )
-def export_run(access: Reader, run: str, format: Format = "jsonl") -> StreamingResponse:
-    """The run, with the episodes of each split that is not sealed, as one streamed file."""
-    return download(load_run(access.project, run), format)
+def export_run(
+    access: Reader, run: str, format: Format = "jsonl", all_stages: bool = False
+) -> StreamingResponse:
+    """The run, with the episodes of each split that is not sealed, as one streamed file.
+
+    `all_stages` adds the episodes that confirm losses, and those of a search's later stages.
+    """
+    return download(load_run(access.project, run), format, all_stages)
 
 
 def _page(items: list[T], start: int, total: int) -> Page[T]:

@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from evalfarm_core.api.base import ErrorDocument
 from evalfarm_core.errors import BadInput, EvalfarmError, NotFound, TooLarge
 from evalfarm_core.io.validation_errors import advice, label
-from evalfarm_gate.pages.rendering import page, wants_page
+from evalfarm_gate.pages.rendering import error_page, wants_page
 
 _MEANINGS = {
     400: "Bad input; nothing was spent or changed",
@@ -40,7 +40,7 @@ def error_response(
 ) -> Response:
     status = status or error.http_status
     if wants_page(request):
-        response = page("error.html", status, status=status, error=error)
+        response = error_page(request, status, error)
         response.headers.update(headers or {})
         return response
     # ASCII, since a message may quote a name with a lone surrogate in it.

@@ -11,9 +11,9 @@ from evalfarm_core.model.cases import MAX_CRITERIA, Split
 from evalfarm_core.records import Record
 from evalfarm_gate.auth.access import PROJECT_PREFIX, Reader, Runner
 from evalfarm_gate.exports.episodes import EpisodeDocument
+from evalfarm_gate.exports.reader import read_split
 from evalfarm_gate.exports.worst import worst_draws
 from evalfarm_gate.project.packs import store_pack
-from evalfarm_gate.runs import sealing
 from evalfarm_gate.runs.state import load_run
 
 router = APIRouter(prefix=PROJECT_PREFIX, tags=["try"])
@@ -68,5 +68,5 @@ def list_worst(
     access: Reader, run: str, split: Split, limit: Annotated[int, Query(ge=1, le=50)] = 5
 ) -> list[WorstCase]:
     """Cases in which the last arm failed a criterion: its losses to the first arm, then its lowest scores."""
-    worst = worst_draws(sealing.episodes_of(load_run(access.project, run), split), limit)
+    worst = worst_draws(read_split(load_run(access.project, run), split), limit)
     return [WorstCase(case_id=draw.case.id, episodes=list(draw.episodes)) for draw in worst]

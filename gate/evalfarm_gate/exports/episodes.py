@@ -1,4 +1,4 @@
-"""Tells a draw in full: each arm's conversation, and how each criterion was marked."""
+"""Describes a draw in full: each arm's conversation, and how each criterion was marked."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from evalfarm_core.model.conversations import Conversation, as_read, numbered
 from evalfarm_core.model.images import ImageFile
 from evalfarm_core.model.results import Flag
 from evalfarm_core.records import Digest
-from evalfarm_gate.exports.unscored import draws_so_far
+from evalfarm_gate.exports.reader import Reader, read_split, stage_numbers
+from evalfarm_gate.exports.stops import FailureDocument
 from evalfarm_gate.runs import sealing
 from evalfarm_gate.runs.state import Run
-from evalfarm_gate.scoring.episodes import Episode, Episodes, OrderEpisodes
 from evalfarm_gate.scoring.grades import grade_of
 from evalfarm_gate.scoring.reports import Draw
 
@@ -39,6 +39,10 @@ class EpisodeDocument(Document):
     repeat: int
     """Counts from 0."""
     arm: str
+    stage: int
+    """The number of the run's stage that ran it, from 0."""
+    confirmation: bool
+    """`large-pack` ran it to confirm a loss."""
     missing: bool
     provisional: bool
     """Its stage has not been scored, so it counts for nothing yet. Only exports hold such episodes."""
@@ -53,9 +57,11 @@ class EpisodeDocument(Document):
     """The actor's last."""
     conversations: tuple[Conversation, ...]
     marks: tuple[MarkDocument, ...]
+    failure: FailureDocument | None
+    """Why it is missing. `conversations` then holds what had been said by that time."""
 
 
-class ToldDraw(NamedTuple):
+class DescribedDraw(NamedTuple):
     case: Case
     episodes: tuple[EpisodeDocument, ...]
     """One for each arm."""
@@ -63,37 +69,34 @@ class ToldDraw(NamedTuple):
     """Reads an image of the case."""
 
 
-def tell(episodes: OrderEpisodes, draw: Draw) -> ToldDraw:
-    case, scored = episodes.case(draw), isinstance(episodes, Episodes)
-    arms = zip(episodes.order.arms, map(episodes.episode, draw.arms), strict=True)
-    return ToldDraw(
-        case, tuple(_document(case, draw, arm.name, episode, scored) for arm, episode in arms), episodes.image
-    )
+def describe_draw(reader: Reader, draw: Draw) -> DescribedDraw:
+    case, store = reader.episodes.case(draw), reader.run.project.store
+    episodes = tuple(episode_document(reader, draw, arm) for arm in range(len(draw.arms)))
+    return DescribedDraw(case, episodes, partial(store.get, kind=ImageFile))
 
 
-def open_draws(run: Run) -> Iterator[tuple[Split, Iterator[ToldDraw]]]:
-    """For each split that the run has begun and that is not sealed, its draws."""
+def open_readers(run: Run, *, all_stages: bool = False) -> Iterator[Reader]:
+    """One for each split that the run has begun and that is not sealed; or one for each of their stages."""
     for split in SPLITS:
-        stage = run.stage(split)
-        if stage is None or sealing.is_sealed(run, split):
-            continue
-        if run.split_report(split):
-            scored = sealing.episodes_of(run, split)
-            yield split, map(partial(tell, scored), scored.draws())
-        else:
-            unscored = OrderEpisodes(run.project.store, stage.order)
-            yield split, map(partial(tell, unscored), draws_so_far(run, split, unscored))
+        if (stages := stage_numbers(run, split)) and not sealing.is_sealed(run, split):
+            for stage in stages if all_stages else [None]:
+                yield read_split(run, split, stage=stage)
 
 
-def open_episodes(run: Run) -> Iterator[EpisodeDocument]:
+def open_episodes(run: Run, *, all_stages: bool = False) -> Iterator[EpisodeDocument]:
     """Until its stage is scored, an episode with no judgment is not missing, only not done."""
-    for _, draws in open_draws(run):
-        for draw in draws:
-            yield from (each for each in draw.episodes if not (each.provisional and each.missing))
+    for reader in open_readers(run, all_stages=all_stages):
+        for draw in reader.draws():
+            for arm, side in enumerate(draw.arms):
+                if side.judgment or not reader.provisional:
+                    yield episode_document(reader, draw, arm)
 
 
-def _document(case: Case, draw: Draw, arm: str, episode: Episode | None, scored: bool) -> EpisodeDocument:
-    conversations = episode.execution.conversations if episode else ()
+def episode_document(reader: Reader, draw: Draw, arm: int) -> EpisodeDocument:
+    case, episode = reader.episodes.case(draw), reader.episodes.episode(draw.arms[arm])
+    conversations, failure = (
+        (episode.execution.conversations, None) if episode else reader.unfinished(draw, arm)
+    )
     replies = [
         turn.content for turns in numbered(conversations) for _, turn in as_read(turns) if turn.by_actor
     ]
@@ -116,9 +119,11 @@ def _document(case: Case, draw: Draw, arm: str, episode: Episode | None, scored:
         metadata=case.metadata,
         vars=case.vars,
         repeat=draw.repeat,
-        arm=arm,
+        arm=reader.arms[arm],
+        stage=reader.stage_of(draw),
+        confirmation=reader.is_confirmation(draw),
         missing=episode is None,
-        provisional=not scored,
+        provisional=reader.provisional,
         scored=draw.scored,
         score=grade_of(case.rubric, [mark.passed for mark in marks]).score if marks else None,
         flipped=draw.flipped,
@@ -126,4 +131,5 @@ def _document(case: Case, draw: Draw, arm: str, episode: Episode | None, scored:
         reply=replies[-1] if replies else None,
         conversations=conversations,
         marks=marks,
+        failure=failure,
     )

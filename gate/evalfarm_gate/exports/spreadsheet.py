@@ -27,7 +27,7 @@ COLUMNS = (
     *("expected", "missing", "families", "wins", "losses", "ties", "incumbent_score", "candidate_score"),
     *("mean_delta", "interval_low", "interval_high", "p_value", "reasons", "note"),
     *("criterion", "labels", "agreement", "kappa", "false_pass", "false_fail"),
-    *("goal", "finding", "partial", "scored"),
+    *("goal", "finding", "partial", "scored", "stage", "confirmation"),
 )
 
 # Without it Excel reads the file in the machine's own code page.
@@ -35,24 +35,22 @@ _BYTE_ORDER_MARK = "\ufeff"
 _FORMULA = re.compile(r"[\s\ufeff\u200b]*[=+\-@＝＋－＠]|\t")
 # Excel would show the case "007" as 7, and the reply "1/2" as a date.
 _RETYPED = re.compile(r"(?!(?:0|[1-9][0-9]{0,10})\Z)[(.$]?[0-9][0-9.,:/eE%+\-) ]*")
-# Where lists are separated by ";", Excel starts a cell at each one, inside our quotes too.
-_FORMULA_AFTER_SEMICOLON = re.compile(r'(?<=;)(?=[ "]*[=+\-@])')
 _CUT = " [cut here; the JSON Lines export has it all]"
 
 
-def as_csv(run: Run, document: RunDocument) -> Iterator[str]:
+def as_csv(run: Run, document: RunDocument, all_stages: bool) -> Iterator[str]:
     yield _BYTE_ORDER_MARK + ",".join(COLUMNS) + "\r\n"
     label: Row = {"run": run.id, "evidence": document.evidence, "execution": document.execution}
     label |= {"goal": document.goal, "partial": document.partial}
     for row in _aggregates(document):
         yield _line(label | row)
-    for episode in open_episodes(run):
+    for episode in open_episodes(run, all_stages=all_stages):
         yield _line(label | _episode(episode))
 
 
 def cell(text: str) -> str:
     """The text as a spreadsheet can hold it: not a formula, not a date, and not longer than a cell."""
-    text = _FORMULA_AFTER_SEMICOLON.sub("'", printable(text.replace("\r\n", "\n")[: MAX_CELL + 1]))
+    text = printable(text.replace("\r\n", "\n")[: MAX_CELL + 1])
     if _FORMULA.match(text) or _RETYPED.fullmatch(text):
         text = "'" + text
     units = text.encode("utf-16-le")
@@ -96,13 +94,26 @@ def _aggregates(run: RunDocument) -> Iterator[Row]:
 
 
 def _episode(episode: EpisodeDocument) -> Row:
-    marks = episode.marks
+    marks, failure = episode.marks, episode.failure
     return episode.model_dump(
-        include={"split", "case_id", "family", "repeat", "arm", "score", "reply", "scored"}
+        include={
+            "split",
+            "case_id",
+            "family",
+            "repeat",
+            "arm",
+            "score",
+            "reply",
+            "scored",
+            "stage",
+            "confirmation",
+        }
     ) | {
         "record": "episode",
         "status": "missing" if episode.missing else "provisional" if episode.provisional else "judged",
         "flipped": episode.flipped,
+        "reasons": failure and failure.code,
+        "note": failure and "\n".join(filter(None, (failure.message, failure.detail, failure.reply))),
         "failed_criteria": ", ".join(mark.criterion_id for mark in marks if not mark.passed),
         "flags": ", ".join(episode.flags),
         "rationales": "\n".join(

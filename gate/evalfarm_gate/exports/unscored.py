@@ -1,41 +1,58 @@
-"""Finds what a stage has judged before it is scored, so that a paused or cancelled run shows its work."""
+"""Finds what a stage has done before it is scored, so that an open or cancelled run shows its work."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 
-from evalfarm_core.model.cases import Split
 from evalfarm_core.model.jobs import Place
-from evalfarm_core.model.results import Judgment
+from evalfarm_core.model.orders import Order
+from evalfarm_core.model.results import Failure, Judgment
+from evalfarm_core.records import Digest
+from evalfarm_gate.exports.stops import Stop, Stops
 from evalfarm_gate.project.packs import StoredSplit
-from evalfarm_gate.runs.state import Run
-from evalfarm_gate.scoring.episodes import OrderEpisodes
 from evalfarm_gate.scoring.marking import expected_draws
 from evalfarm_gate.scoring.reports import Draw, Side
+from evalfarm_gate.scoring.results import Gap
 from evalfarm_storage.prefetch import prefetched
 from evalfarm_storage.segments import Segments
+from evalfarm_storage.store import Store
 
 _NOT_YET = Side(None, ())
 
 
-def draws_so_far(run: Run, split: Split, episodes: OrderEpisodes) -> Iterator[Draw]:
-    """Those with a judgment on any arm, in the pack's order."""
-    store, order = run.project.store, episodes.order
-    judged = _judged(Segments(store, order.run, order.number))
-    families = store.get(run.spec.splits[split], StoredSplit)
+def draws_so_far(
+    store: Store, order: Order, split: StoredSplit, digests: Sequence[Digest]
+) -> tuple[list[Draw], Stops]:
+    """The draws of which these segments hold anything, in the pack's order."""
+    judged, unfinished = _scan(Segments(store, order.run, order.number), digests)
+    draws, stops = [], Stops()
     for case, part, item, repeat, by_arm in expected_draws(store, order):
-        sides = tuple(judged.get(episode, _NOT_YET) for episode in by_arm)
-        if any(side.judgment for side in sides):
-            yield Draw(case.id, families.family_of(case), part, item, repeat, sides)
+        if any(episode in judged or episode in unfinished for episode in by_arm):
+            sides = tuple(judged.get(episode, _NOT_YET) for episode in by_arm)
+            draws.append(Draw(case.id, split.family_of(case), part, item, repeat, sides))
+            for arm, episode in enumerate(by_arm):
+                if episode in unfinished:
+                    stops[case.id, repeat, arm] = unfinished[episode]
+    return draws, stops
 
 
-def _judged(segments: Segments) -> dict[int, Side]:
+def _scan(segments: Segments, digests: Sequence[Digest]) -> tuple[dict[int, Side], dict[int, Stop]]:
     """A job that was delivered twice has two results, and the scheduler may yet choose the other one."""
-    found: dict[int, Side] = {}
-    digests = list(segments.digests())
+    judged: dict[int, Side] = {}
+    reached: dict[int, tuple[int, Place]] = {}
+    failed: dict[tuple[int, int], Gap] = {}
     for digest, segment in zip(digests, prefetched(segments.get, digests, ahead=4), strict=True):
         for number, entry in enumerate(segment.entries):
+            attempt, place = entry.attempt, Place(digest, number)
             if isinstance(entry.body, Judgment):
-                failed = tuple(mark.criterion_id for mark in entry.body.marks if not mark.passed)
-                found.setdefault(entry.attempt.episode, Side(Place(digest, number), failed))
-    return found
+                unmet = tuple(mark.criterion_id for mark in entry.body.marks if not mark.passed)
+                judged.setdefault(attempt.episode, Side(place, unmet))
+            elif isinstance(entry.body, Failure):
+                failed[attempt.episode, attempt.step] = Gap(attempt.code, attempt.role, place)
+            elif attempt.episode not in reached or attempt.step > reached[attempt.episode][0]:
+                reached[attempt.episode] = attempt.step, place
+    unfinished = {}
+    for episode in {*reached, *(episode for episode, _ in failed)} - judged.keys():
+        step, last = reached.get(episode, (-1, None))
+        unfinished[episode] = Stop(last, failed.get((episode, step + 1)))
+    return judged, unfinished

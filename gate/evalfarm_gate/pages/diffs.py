@@ -8,6 +8,7 @@ from difflib import SequenceMatcher
 from itertools import groupby
 from typing import NamedTuple
 
+from evalfarm_core.model.revisions import Revision
 from evalfarm_core.records import Digest
 from evalfarm_gate.project.revision_view import difference_of
 from evalfarm_storage.store import Store
@@ -16,6 +17,7 @@ MOST_LINES = 1_000
 # Matching words takes time with the square of their number.
 _MOST_WORDS = 1_500
 _ALIKE = 0.5
+_HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))?")
 _WORD = re.compile(r"\s*\S+|\s+")
 
 
@@ -24,6 +26,8 @@ class Line(NamedTuple):
     """One of +, - and a space; or @ where unchanged lines are left out."""
     pieces: tuple[tuple[str, bool], ...]
     """Each run of text, and whether it is what changed."""
+    unchanged: int = 0
+    """For @: how many."""
 
 
 class Diff(NamedTuple):
@@ -36,21 +40,34 @@ class Diff(NamedTuple):
 
 
 def diff_of(store: Store, old: Digest, new: Digest) -> Diff:
-    lines = difference_of(store, old, new)[3:]  # Past the two names and the first hunk's heading.
+    before = store.get(old, Revision)
+    length = before.instructions.count("\n") + 1 + bool(before.model)
+    lines = list(_with_gaps(difference_of(store, old, new)[2:], length))  # Past the two names.
     shown: list[Line] = []
-    for changed, group in groupby(lines[:MOST_LINES], lambda line: line[0] in "+-"):
+    for changed, group in groupby(lines[:MOST_LINES], lambda line: line.sign in "+-"):
         block = list(group)
-        shown += _changed(block) if changed else map(_plain, block)
-    signs = [line[0] for line in lines]
+        shown += _changed(block) if changed else block
+    signs = [line.sign for line in lines]
     return Diff(old, new, tuple(shown), signs.count("+"), signs.count("-"), len(lines) - len(shown))
 
 
-def _plain(line: str) -> Line:
-    return Line(line[0], () if line[0] == "@" else ((line[1:], False),))
+def _with_gaps(unified: list[str], length: int) -> Iterator[Line]:
+    """Says how many of the old text's lines are left out before, between and after the hunks."""
+    passed = 0
+    for line in unified:
+        if hunk := _HUNK.match(line):
+            start = int(hunk[1]) - 1
+            if start > passed:
+                yield Line("@", (), start - passed)
+            passed = start + int(hunk[2] or 1)
+        else:
+            yield Line(line[0], ((line[1:], False),))
+    if unified and length > passed:
+        yield Line("@", (), length - passed)
 
 
-def _changed(block: list[str]) -> Iterator[Line]:
-    removed, added = ([_plain(line) for line in block if line[0] == sign] for sign in "-+")
+def _changed(block: list[Line]) -> Iterator[Line]:
+    removed, added = ([line for line in block if line.sign == sign] for sign in "-+")
     for number in range(min(len(removed), len(added))):
         removed[number], added[number] = _marked(removed[number], added[number])
     yield from removed

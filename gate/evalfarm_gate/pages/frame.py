@@ -12,6 +12,7 @@ from starlette.responses import HTMLResponse
 
 from evalfarm_gate.auth.access import Reader, caller_of, farm_of, tokens_of
 from evalfarm_gate.auth.tokens import ALL_PROJECTS
+from evalfarm_gate.pages.links import Links
 from evalfarm_gate.pages.rendering import page
 from evalfarm_gate.project.names import project_names
 
@@ -23,7 +24,7 @@ class Pager:
     total: int
     size: int
     wanted: int
-    query: Mapping[str, str | list[str]]
+    query: Mapping[str, str] | Mapping[str, list[str]]
     """The filters, which the links to other pages keep."""
 
     @property
@@ -51,9 +52,10 @@ class Frame:
         self.project = access.project
         self._request, self._caller = request, access.caller
 
-    def page(self, template: str, **values: Any) -> HTMLResponse:
+    def page(self, template: str, at: Links | None = None, **values: Any) -> HTMLResponse:
         return page(
             template,
+            at=at or Links(self.project.name, values.get("run")),
             project=self.project.name,
             home=f"/projects/{self.project.name}",
             projects=sorted({self.project.name, *projects_of(self._request)}),

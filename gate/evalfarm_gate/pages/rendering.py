@@ -4,17 +4,24 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import re
 from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
+from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse
 
 from evalfarm_core.api import phrases
+from evalfarm_core.api.reasons import reasons_in_words, why_invalid
 from evalfarm_core.api.search import FATES
+from evalfarm_core.errors import EvalfarmError
 from evalfarm_core.io.escape import printable
 from evalfarm_core.records import short
+from evalfarm_gate.pages.links import Links
+from evalfarm_gate.pages.prose import prose
+from evalfarm_storage.store import PROJECT_NAME
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -43,6 +50,12 @@ def page(template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
     return HTMLResponse(templates().get_template(template).render(values), status, headers)
 
 
+def error_page(request: Request, status: int, error: EvalfarmError) -> HTMLResponse:
+    project = request.path_params.get("project", "")
+    links = Links(project if re.fullmatch(PROJECT_NAME, project) else None)
+    return page("error.html", status, status=status, error=error, at=links)
+
+
 def redirect(path: str) -> RedirectResponse:
     return RedirectResponse(path, 303, _SAFETY)
 
@@ -51,12 +64,6 @@ def redirect(path: str) -> RedirectResponse:
 def templates() -> Environment:
     # Every embedded command imports this module, and few of them draw a page.
     from jinja2 import Environment, PackageLoader, StrictUndefined
-    from markupsafe import Markup
-
-    def with_code(sentence: str) -> Markup:
-        """The gate's sentences put commands in backticks."""
-        parts = enumerate(printable(sentence).split("`"))
-        return Markup().join(Markup("<code>%s</code>") % part if odd % 2 else part for odd, part in parts)
 
     environment = Environment(
         loader=PackageLoader(__package__),
@@ -68,11 +75,17 @@ def templates() -> Environment:
         auto_reload=False,
     )
     environment.globals.update(
-        phrases=phrases, fates=FATES, stylesheet=Markup(_stylesheet()), policy=_policy()
+        zip=zip,
+        phrases=phrases,
+        fates=FATES,
+        reasons_in_words=reasons_in_words,
+        why_invalid=why_invalid,
+        stylesheet=Markup(_stylesheet()),
+        policy=_policy(),
     )
     environment.filters.update(
         short=short,
-        with_code=with_code,
+        prose=prose,
         grouped="{:,}".format,
         score=lambda value: "–" if value is None else f"{value:.3f}",
         gain=lambda value, digits=3: f"{value:+.{digits}f}".replace("-", "−"),

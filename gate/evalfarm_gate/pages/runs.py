@@ -1,20 +1,17 @@
 """The pages about runs."""
 
-from itertools import islice
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from evalfarm_core.model.cases import MAX_NAME, Split
 from evalfarm_gate.auth.access import PROJECT_PATTERN, Access, caller_of, farm_of
-from evalfarm_gate.exports.episodes import tell
+from evalfarm_gate.pages import details
 from evalfarm_gate.pages.download import Format, download
 from evalfarm_gate.pages.frame import Frame, Framed, PageNumber, Pager, projects_of
+from evalfarm_gate.pages.links import Links
 from evalfarm_gate.pages.rendering import redirect
-from evalfarm_gate.pages.side_by_side import side_by_side
-from evalfarm_gate.pages.verdicts import verdict_of
+from evalfarm_gate.pages.verdicts import pack_names, verdict_of, whole_commands
 from evalfarm_gate.project import pointer
-from evalfarm_gate.runs import sealing
 from evalfarm_gate.runs.catalog import listing
 from evalfarm_gate.runs.catalog.filter_query import RunFilters
 from evalfarm_gate.runs.catalog.filters import KINDS, STATUSES
@@ -23,7 +20,9 @@ from evalfarm_gate.runs.view import run_document
 
 router = APIRouter()
 
-_RUNS, _DRAWS, _FAMILIES = 25, 10, 100
+_RUNS = 25
+
+Name = Annotated[str, Query(max_length=500)]
 
 
 @router.get("/")
@@ -54,59 +53,28 @@ def runs_page(frame: Framed, wanted: RunFilters, page: PageNumber = 1) -> Respon
         filters=wanted.query(),
         choices={"status": STATUSES, "kind": KINDS},
         pager=pager,
+        packs=pack_names(frame.project.store),
         active=pointer.current(frame.project.store),
     )
 
 
 @router.get("/projects/{project}/runs/{run}")
-def run_page(frame: Framed, run: str, refresh: bool = True) -> Response:
+def run_page(frame: Framed, run: str, refresh: bool = True, by: Name = "", open: Name = "") -> Response:
     found = load_run(frame.project, run)
-    return frame.page("run.html", **verdict_of(found, run_document(found)), refresh=refresh)
+    document = run_document(found)
+    links = Links(
+        frame.project.name,
+        document,
+        live=refresh and document.progress is not None and not by,
+        opened=open,
+        whole_commands=whole_commands(found, document),
+    )
+    return frame.page("run.html", links, **verdict_of(found, document, by))
 
 
 @router.get("/projects/{project}/runs/{run}/export")
-def export_link(frame: Framed, run: str, format: Format = "jsonl") -> Response:
-    return download(load_run(frame.project, run), format)
+def export_link(frame: Framed, run: str, format: Format = "jsonl", all_stages: bool = False) -> Response:
+    return download(load_run(frame.project, run), format, all_stages)
 
 
-@router.get("/projects/{project}/runs/{run}/{split}/episodes")
-def episodes_page(
-    frame: Framed,
-    run: str,
-    split: Split,
-    flipped: bool = False,
-    family: Annotated[str, Query(max_length=MAX_NAME)] = "",
-    page: PageNumber = 1,
-) -> Response:
-    found = load_run(frame.project, run)
-    episodes = sealing.episodes_of(found, split)
-    query = {name: value for name, value in (("family", family), ("flipped", "1" * flipped)) if value}
-    if family:
-        own = list(episodes.draws_of(family))
-        counts = len(own), sum(draw.flipped for draw in own)
-        pager = Pager(counts[flipped], _DRAWS, page, query)
-        draws = islice((draw for draw in own if draw.flipped or not flipped), pager.start, pager.end)
-    else:
-        counts = episodes.count(), episodes.count(flipped=True)
-        pager = Pager(counts[flipped], _DRAWS, page, query)
-        draws = islice(episodes.draws(start=pager.start, flipped=flipped), _DRAWS)
-    return frame.page(
-        "episodes.html",
-        run=run_document(found),
-        split=split,
-        draws=(side_by_side(tell(episodes, draw)) for draw in draws),
-        compared=len(episodes.order.arms) > 1,
-        counts=counts,
-        only_flipped=flipped,
-        family=family,
-        pager=pager,
-    )
-
-
-@router.get("/projects/{project}/runs/{run}/{split}/families")
-def families_page(frame: Framed, run: str, split: Split, page: PageNumber = 1) -> Response:
-    found = load_run(frame.project, run)
-    families = sealing.episodes_of(found, split).families()
-    pager = Pager(len(families), _FAMILIES, page, {})
-    shown = families.between(pager.start, pager.end)
-    return frame.page("families.html", run=run_document(found), split=split, families=shown, pager=pager)
+router.include_router(details.router)

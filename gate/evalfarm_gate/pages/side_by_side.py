@@ -9,7 +9,9 @@ from evalfarm_core.model.cases import Case
 from evalfarm_core.model.conversations import Turn, numbered
 from evalfarm_core.model.criteria import Criterion
 from evalfarm_core.model.images import Image, interleaved
-from evalfarm_gate.exports.episodes import EpisodeDocument, MarkDocument, ToldDraw
+from evalfarm_gate.exports.draw_table import holds
+from evalfarm_gate.exports.episodes import DescribedDraw, EpisodeDocument, MarkDocument
+from evalfarm_gate.scoring.criteria import wording_of
 from evalfarm_packs.image_files import preview_url
 
 NumberedTurns = list[tuple[int, Turn]]
@@ -30,23 +32,34 @@ class CriterionRow(NamedTuple):
     def flipped(self) -> bool:
         return len({mark.passed for mark in self.marks if mark}) > 1
 
+    @property
+    def passed(self) -> bool:
+        return all(mark and mark.passed for mark in self.marks)
+
+    def is_named(self, name: str) -> bool:
+        return name.split() in (self.criterion.id.split(), ": ".join(wording_of(self.criterion)).split())
+
+    def mentions(self, text: str) -> bool:
+        rationales = (mark.rationale for mark in self.marks if mark)
+        return bool(text.strip()) and holds(rationales, text.strip().casefold())
+
 
 class SideBySide(NamedTuple):
     case: Case
     opening: NumberedTurns
     columns: tuple[Column, ...]
     rows: tuple[CriterionRow, ...]
-    told: ToldDraw
+    described: DescribedDraw
 
     def parts(self, turn: Turn) -> list[str | Image]:
         return list(interleaved(turn.content, turn.images))
 
     def image_url(self, image: Image) -> str:
         """The image stands in the page itself, so an export holds it and it needs no seal of its own."""
-        return preview_url(self.told.image(image.digest))
+        return preview_url(self.described.image(image.digest))
 
 
-def side_by_side(draw: ToldDraw) -> SideBySide:
+def side_by_side(draw: DescribedDraw) -> SideBySide:
     (given,) = numbered(opening(draw.case))
     rows = (
         CriterionRow(criterion, tuple(each.marks[number] if each.marks else None for each in draw.episodes))

@@ -26,4 +26,10 @@ def trend_page(frame: Framed, pack: Annotated[str, Query(max_length=200)] = "") 
         trend(project, find_pack(project.store, pack)) if pack and pointer.current(project.store) else None
     )
     plot = Markup(trend_svg(found.points)) if found else None
-    return frame.page("trend.html", trend=found, plot=plot, packs=registrations(project.store))
+    return frame.page(
+        "trend.html",
+        trend=found,
+        plot=plot,
+        active=pointer.current(project.store),
+        packs=registrations(project.store),
+    )

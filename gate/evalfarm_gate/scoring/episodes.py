@@ -8,11 +8,10 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from evalfarm_core.model.cases import Case
-from evalfarm_core.model.images import ImageFile
 from evalfarm_core.model.jobs import Place
 from evalfarm_core.model.orders import CaseChunk, Order
 from evalfarm_core.model.results import Entry, Execution, Judgment, Segment
-from evalfarm_core.records import Digest, canonical_json
+from evalfarm_core.records import Digest
 from evalfarm_gate.scoring.families import Families
 from evalfarm_gate.scoring.reports import Draw, DrawIndex, DrawPage, Side, SplitReport
 from evalfarm_storage.segments import Segments
@@ -49,9 +48,6 @@ class OrderEpisodes:
             return Episode(executed.body, judged.body)
         return None
 
-    def image(self, digest: Digest) -> ImageFile:
-        return self._store.get(digest, ImageFile)
-
     def _order_of(self, side: Side) -> Order:
         return self._order(side.order) if side.order else self.order
 
@@ -66,11 +62,6 @@ class Episodes(OrderEpisodes):
         super().__init__(store, order)
         self.report = report
 
-    def confirmations(self) -> Episodes:
-        """The episodes that `large-pack` ran to confirm losses, in place of the split's own."""
-        report = self.report.model_copy(update={"draws": self.report.confirmation_draws})
-        return Episodes(self._store, self._first, report)
-
     def count(self, *, flipped: bool = False) -> int:
         return sum(index.flipped if flipped else index.draws for index in self.report.draws)
 
@@ -81,13 +72,6 @@ class Episodes(OrderEpisodes):
             if start < wanted:
                 yield from [draw for draw in self.page(index) if not flipped or draw.flipped][start:]
             start = max(0, start - wanted)
-
-    def draws_of(self, family: str) -> Iterator[Draw]:
-        """Only the pages whose bytes hold the name are parsed, which keeps this quick on a large run."""
-        name = canonical_json(family)
-        for index in self.report.draws:
-            if name in self._store.get_bytes(index.page):
-                yield from (draw for draw in self.page(index) if draw.family == family)
 
     def page(self, index: DrawIndex) -> Sequence[Draw]:
         draws = self._store.get(index.page, DrawPage).draws

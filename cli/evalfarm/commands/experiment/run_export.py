@@ -34,9 +34,10 @@ _PIECE = 256 * 1024
     help="[default: by the file's ending, or jsonl]",
 )
 @click.option("--output", "-o", type=FILE, metavar="FILE", help="[default: stdout]")
+@click.option("--all-stages", is_flag=True, help="Add confirming episodes, and a search's later stages.")
 @click.option("--force", is_flag=True, help="Replace FILE if it exists.")
 @farm_options
-def export(run_id: str, form: str | None, output: Path | None, force: bool) -> Output | int:
+def export(run_id: str, form: str | None, output: Path | None, all_stages: bool, force: bool) -> Output | int:
     """Write a run, with its episodes, as one file. A sealed holdout gives aggregates only."""
     from evalfarm.client import runs
     from evalfarm_core.io.new_files import new_file
@@ -48,10 +49,10 @@ def export(run_id: str, form: str | None, output: Path | None, force: bool) -> O
         run = runs.fetch(farm.gate, run_id)
         about = {"run": run.id, "format": form, **run.model_dump(include={"status", "evidence", "measures"})}
         if output is None:
-            _print(farm.gate, about)
+            _print(farm.gate, about, all_stages)
             return 0
         with new_file(output, force=force) as draft, draft.open("wb") as file:
-            written = _download(farm.gate, run.id, form, file)
+            written = _download(farm.gate, run.id, form, all_stages, file)
     return Output(
         {**about, "path": str(output), "bytes": written},
         lambda terminal: terminal.line(f"Wrote run {run.id} to {output} ({size(written)})."),
@@ -66,10 +67,10 @@ def _format_of(output: Path | None) -> str:
     return _ENDINGS[output.suffix.lower()]
 
 
-def _download(gate: Connection, run: str, form: str, file: IO[bytes]) -> int:
+def _download(gate: Connection, run: str, form: str, all_stages: bool, file: IO[bytes]) -> int:
     begun = False
     try:
-        with gate.download(f"runs/{run}/export", format=form) as pieces:
+        with gate.download(f"runs/{run}/export", format=form, all_stages=all_stages) as pieces:
             begun = True
             return sum(map(file.write, pieces))
     except Unreachable:
@@ -81,11 +82,11 @@ def _download(gate: Connection, run: str, form: str, file: IO[bytes]) -> int:
         ) from None
 
 
-def _print(gate: Connection, about: dict[str, Any]) -> None:
+def _print(gate: Connection, about: dict[str, Any], all_stages: bool) -> None:
     """By way of a temporary file, so that stdout gets the whole export or none of it."""
     with tempfile.TemporaryFile() as file, suppress(BrokenPipeError):
         try:
-            _download(gate, about["run"], about["format"], file)
+            _download(gate, about["run"], about["format"], all_stages, file)
             file.seek(0)
         except OSError as error:
             raise BadInput(f"The temporary folder cannot hold it: {error.strerror}. Use --output.") from None
