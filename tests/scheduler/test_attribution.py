@@ -114,6 +114,14 @@ def test_a_refused_account_pauses_with_the_providers_words_and_blames_no_episode
     assert len(run.attempts()) == 2 * cases
 
 
+def test_a_slow_probe_is_no_outage():
+    farm = VirtualFarm(make_settings(run={"max_attempts": 1, "outage_seconds": 5}), probe_latency=30)
+    farm.provider.rule = lambda ask: Answer("blocked", "bad_credentials") if ask.episode == 0 else None
+    run = farm.submit(1)
+    farm.finish(run)
+    assert run.missing() == {0: "bad_credentials"}
+
+
 def test_credit_that_covers_only_a_probe_is_used_up():
     farm = VirtualFarm(make_settings(LIMITED, run={"max_attempts": 1}))
     spent = Answer("blocked", "quota_exhausted")

@@ -203,7 +203,7 @@ class OrderExecution:
             self.budget.add_unsure(attempt.role, source.worst_cost if source else self.budget.dearest)
         if source and source.job and not call and attempt.outcome in ("done", "unusable"):
             # Although its heartbeat was lost, it shows that the provider answers.
-            source.job.endpoint.answered(source.paced, now)
+            source.job.endpoint.answered(source.paced)
         if self.tally.awaits(attempt) and self.served.accepts(attempt):
             self.retries.take(attempt, call, retry_after, now)
         else:

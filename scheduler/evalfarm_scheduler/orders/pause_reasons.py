@@ -62,14 +62,13 @@ def _reason_in_lane(
 ) -> PauseReason | None:
     lane, run = text.lane, text.settings.run
     endpoint, health = lane.endpoint, work.retries.lanes[lane]
-    if endpoint.breaker.state != "closed":
-        failure = endpoint.failure
-        if failure and failure.outcome == "blocked" and endpoint.failure_sent >= timers.resumed:
+    if endpoint.breaker.state == "open" and (failure := endpoint.failure):
+        if failure.outcome == "blocked" and endpoint.failure_sent >= timers.resumed:
             return text.blocked(failure.code)
-        is_throttled = failure is not None and failure.outcome == "throttled"
-        is_overdue = now - max(timers.started, health.outage_since) >= run.outage_seconds
-        if is_overdue and not is_throttled:
-            return text.outage(failure.code if failure else "timeout")
+        # Only a failure ends the wait. A trial that has not come back may simply be slow.
+        failing_for = endpoint.failed_at - max(timers.started, health.outage_since)
+        if failing_for >= run.outage_seconds and failure.outcome != "throttled":
+            return text.outage(failure.code)
     if work.retries.out_of_quota is lane:
         return text.blocked("quota_exhausted")
     is_only_jobs = health.is_failing and endpoint.answered_at > health.since
@@ -199,5 +198,5 @@ def model_changed(change: ModelChange) -> PauseReason:
         "second model's replies were set aside, and will be asked for again. Resume the run once "
         f'"{change.first}" is served again. If both names are one model, list them in served_as beside its '
         f'name in evalfarm.toml, as in served_as = ["{change.first}", "{change.second}"], and start a '
-        "new run.",
+        "new run. A holdout that this run has begun stays consumed.",
     )

@@ -25,7 +25,8 @@ class Endpoint:
         self.pool = pool
         self.breaker = CircuitBreaker()
         self.in_flight = 0
-        self.answered_at = -math.inf
+        self.answered_at = self.failed_at = -math.inf
+        """When the latest call to be answered, and the latest to fail, were sent."""
         self.failure: Attempt | None = None
         """The latest failure that no job can have caused, until a call is answered."""
         self.failure_sent = -math.inf
@@ -86,7 +87,7 @@ class Endpoint:
         if attempt is None or attempt.outcome == "returned" or not self.pool.name:
             return
         if attempt.outcome in ("done", "unusable") or (call.is_probe and attempt.outcome == "impossible"):
-            self.answered(call, now)
+            self.answered(call)
         elif attempt.outcome != "impossible" and call.standing != "opening":
             self._failed(call, attempt, now)
         if call.is_probe and self._hold_check is not None and call.stamp.sent >= self._hold_check:
@@ -94,11 +95,11 @@ class Endpoint:
             if attempt.outcome == "done":
                 self.pool.lift_hold(now)
 
-    def answered(self, call: PacedCall, now: float) -> None:
+    def answered(self, call: PacedCall) -> None:
         was_open = self.breaker.state == "open"
         self.breaker.answered(call.serial)
         if self.breaker.state == "closed":
-            self.answered_at, self.failure = now, None
+            self.answered_at, self.failure = max(self.answered_at, call.stamp.sent), None
             if was_open:
                 self.pool.outage_ended()
 
@@ -113,6 +114,7 @@ class Endpoint:
 
     def _failed(self, call: PacedCall, attempt: Attempt, now: float) -> None:
         is_certain = call.is_probe or attempt.outcome == "unreachable"
+        self.failed_at = max(self.failed_at, call.stamp.sent)
         if is_certain:
             self.failure, self.failure_sent = attempt, call.stamp.sent
         if attempt.outcome == "throttled":
