@@ -103,3 +103,13 @@ def test_verify_beside_an_erasure_finds_no_damage(project, monkeypatch):
     monkeypatch.setattr(checks, "check_ids", lambda _: listed)
     assert verify(project).damaged == []
     assert [check.learner for check in checks.load_checks(project, listed)] == ["other"]
+
+
+def test_a_list_goes_on_past_a_cursor_whose_check_was_erased(project, workspace):
+    gate, path = (
+        workspace.serve(working=False, backend=project.farm.backend),
+        "/v1/projects/default/learning-checks",
+    )
+    first = gate.get(path, params={"limit": 1}).json()
+    erasure.erase(project, first["items"][0]["learner"], "admin")
+    assert len(gate.get(path, params={"cursor": first["next"]}).json()["items"]) == 1

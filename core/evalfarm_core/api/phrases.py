@@ -254,6 +254,11 @@ def duration(seconds: float) -> str:
     )
 
 
+def excerpt(text: str, longest: int = 240) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= longest else line[: longest - 1] + "…"
+
+
 def count(number: int, noun: str) -> str:
     plural = (
         noun[:-1] + "ies" if re.search("[^aeiou]y$", noun) else noun + ("es" if noun.endswith("ch") else "s")

@@ -1,5 +1,6 @@
 """Routes for learning checks and their banks."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
@@ -40,13 +41,16 @@ def list_learning_checks(
     """Newest first. An `app` token may not list: it reads only the checks whose ids it holds."""
     project, topic = access.project, topic_name(topic) if topic else None
     learner = as_text(learner) if learner else None
-    ids = [each for each in checks.check_ids(project) if paging.cursor is None or each <= paging.cursor]
+    # The cursor is compared and not looked for, since its check may have been erased.
+    ids = [each for each in checks.check_ids(project) if paging.cursor is None or each < paging.cursor]
     found = (
         check
         for check in checks.load_checks(project, ids)
         if learner in (None, check.learner) and topic in (None, check.topic)
     )
-    return paging.page(found, lambda check: check.id, partial(checks.check_document, project))
+    return replace(paging, cursor=None).page(
+        found, lambda check: check.id, partial(checks.check_document, project)
+    )
 
 
 @router.get("/learning-checks/{check}")

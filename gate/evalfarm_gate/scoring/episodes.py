@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
+
+from cachetools import LRUCache
 
 from evalfarm_core.model.cases import Case
 from evalfarm_core.model.jobs import Place
@@ -33,7 +34,7 @@ class OrderEpisodes:
     def __init__(self, store: Store, order: Digest) -> None:
         self._store, self._first = store, order
         self._order: Callable[[Digest], Order] = cache(lambda digest: store.get(digest, Order))
-        self._segment = _RecentSegments(store).get
+        self._segments = LRUCache[Digest, Segment](_CHARACTERS_KEPT, getsizeof=_weight)
         self._chunk: Callable[[Digest], CaseChunk] = lru_cache(2)(lambda digest: store.get(digest, CaseChunk))
         self.order = self._order(order)
 
@@ -47,6 +48,11 @@ class OrderEpisodes:
         if judged and executed and isinstance(judged.body, Judgment) and isinstance(executed.body, Execution):
             return Episode(executed.body, judged.body)
         return None
+
+    def _segment(self, order: Order, digest: Digest) -> Segment:
+        if digest not in self._segments:
+            self._segments[digest] = Segments(self._store, order.run, order.number).get(digest)
+        return self._segments[digest]
 
     def _order_of(self, side: Side) -> Order:
         return self._order(side.order) if side.order else self.order
@@ -88,27 +94,13 @@ class Episodes(OrderEpisodes):
         return Families(self._store, self.report.by_family)
 
 
-class _RecentSegments:
-    """The segments used last, bounded by their text as well as by their number."""
+def _weight(segment: Segment) -> int:
+    """Its text, within limits that make the cache hold from 3 segments to `_SEGMENTS_KEPT`.
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._kept: OrderedDict[Digest, tuple[Segment, int]] = OrderedDict()
-        self._characters = 0
-
-    def get(self, order: Order, digest: Digest) -> Segment:
-        if digest not in self._kept:
-            # One segment of judgments and one of executions are in use together, however large they are.
-            while len(self._kept) >= _SEGMENTS_KEPT or (
-                len(self._kept) > 2 and self._characters > _CHARACTERS_KEPT
-            ):
-                self._characters -= self._kept.popitem(last=False)[1][1]
-            segment = Segments(self._store, order.run, order.number).get(digest)
-            characters = sum(map(_characters, segment.entries))
-            self._kept[digest] = segment, characters
-            self._characters += characters
-        self._kept.move_to_end(digest)
-        return self._kept[digest][0]
+    One segment of judgments and one of executions are in use together, however large they are.
+    """
+    characters = sum(map(_characters, segment.entries))
+    return min(max(characters, _CHARACTERS_KEPT // _SEGMENTS_KEPT), _CHARACTERS_KEPT // 3)
 
 
 def _characters(entry: Entry) -> int:

@@ -8,7 +8,6 @@ from evalfarm_core.api.labelling import CorrectedFigure, CorrectionDocument
 from evalfarm_core.api.runs import Agreement, CalibrationDocument, Estimate
 
 _DISAGREEMENTS = 5
-_EXCERPT = 200
 _AGREEMENT = ("Labels", "Agreement", "Kappa", "False pass", "False fail")
 _BRACKETS = "  In brackets: 95% intervals, clustered by family."
 
@@ -33,11 +32,11 @@ def render_calibration(calibration: CalibrationDocument, terminal: Terminal) -> 
         terminal.line()
         terminal.line(("Worst disagreements", "bold"))
     for each in calibration.worst_disagreements[:_DISAGREEMENTS]:
-        terminal.single_line((f"  {each.case_id} {each.source}  ", "bold"), _excerpt(each.response))
+        terminal.single_line((f"  {each.case_id} {each.source}  ", "bold"), phrases.excerpt(each.response))
         for difference in each.differences:
             error = "false pass" if difference.judged else "false fail"
             terminal.single_line(
-                f"    {difference.criterion_id}: {error}. ", (_excerpt(difference.rationale), "dim")
+                f"    {difference.criterion_id}: {error}. ", (phrases.excerpt(difference.rationale), "dim")
             )
 
 
@@ -73,8 +72,3 @@ def _figure(estimate: Estimate, style: str) -> str:
     return f"{estimate.value:{style}}" + (
         f" [{estimate.low:{style}}, {estimate.high:{style}}]" if bounded else ""
     )
-
-
-def _excerpt(text: str) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= _EXCERPT else line[:_EXCERPT] + "..."

@@ -14,7 +14,6 @@ from evalfarm_packs.trying import TriedRows
 
 _CRITERIA_SHOWN = 8
 _FAILURES_SHOWN = 3
-_EXCERPT = 240
 _ROLES = {
     "input": "Questions",
     "messages": "Conversations",
@@ -121,14 +120,9 @@ def _reply(episodes: list[dict[str, Any]], terminal: Terminal) -> None:
     was = f" (the incumbent scored {before[0]['score']:.2f})" if before else ""
     terminal.line()
     terminal.single_line((f"  {episode['case_id']}", "bold"), f"  score {episode['score']:.2f}{was}")
-    terminal.single_line(("    Asked    ", "dim"), _excerpt(asked[-1] if asked else ""))
-    terminal.single_line(("    Replied  ", "dim"), _excerpt(episode["reply"] or "(nothing)"))
+    terminal.single_line(("    Asked    ", "dim"), phrases.excerpt(asked[-1] if asked else ""))
+    terminal.single_line(("    Replied  ", "dim"), phrases.excerpt(episode["reply"] or "(nothing)"))
     for mark in [mark for mark in episode["marks"] if not mark["passed"]][:_FAILURES_SHOWN]:
         terminal.single_line(
-            ("    Failed   ", "red"), f"{mark['criterion_id']}: {_excerpt(mark['rationale'])}"
+            ("    Failed   ", "red"), f"{mark['criterion_id']}: {phrases.excerpt(mark['rationale'])}"
         )
-
-
-def _excerpt(text: str) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= _EXCERPT else line[: _EXCERPT - 1] + "…"
