@@ -157,10 +157,10 @@ def _of_families(prints: Prints, families: Collection[str]) -> Prints:
     """The fingerprints that the cases have in their pack. Made afresh, they would miss its boilerplate."""
     import numpy as np
 
-    from evalfarm_packs.duplicates.prints import Table
+    from evalfarm_packs.duplicates.prints import PrintTable
 
     kept = [case for case, family in enumerate(prints.families) if family in families]
     numbers = np.full(len(prints.ids), -1, dtype=np.int64)
     numbers[kept] = range(len(kept))
-    table = Table.of([prints]).renumbered(numbers)
+    table = PrintTable.of([prints]).renumbered(numbers)
     return table.stored(0, [prints.ids[case] for case in kept], [prints.families[case] for case in kept])

@@ -16,7 +16,7 @@ from evalfarm_packs.duplicates.boilerplate import Boilerplate
 from evalfarm_packs.duplicates.images import IMAGE, perceptual_hash
 from evalfarm_packs.duplicates.outlines import Outline, outline
 from evalfarm_packs.duplicates.passages import Passages
-from evalfarm_packs.duplicates.prints import KEY, Table
+from evalfarm_packs.duplicates.prints import KEY, PrintTable
 from evalfarm_packs.duplicates.sketches import SKETCH, sketch
 from evalfarm_packs.images import Images
 
@@ -29,7 +29,7 @@ class Fingerprinted(NamedTuple):
 
     ids: list[str]
     families: list[str]
-    table: Table
+    table: PrintTable
 
 
 def fingerprint(cases: Iterable[Case], images: Images) -> dict[Split, Fingerprinted]:
@@ -75,7 +75,7 @@ class _Reader:
         if self._waiting_words >= _BATCH_WORDS:
             self._flush()
 
-    def table(self) -> Table:
+    def table(self) -> PrintTable:
         self._flush()
         numbers: dict[str, int] = {}
         families = np.array(
@@ -84,7 +84,7 @@ class _Reader:
         boilerplate = Boilerplate(self._batches, families, np.unique(self._gists, return_inverse=True)[1])
         sketches = [sketch(batch, view) for batch in self._batches() for view in boilerplate.views(batch)]
         parts = self._keys, self._trimmed, [np.empty(0, SKETCH), *sketches], [np.array(self._images, IMAGE)]
-        return Table(*map(np.concatenate, parts))
+        return PrintTable(*map(np.concatenate, parts))
 
     def _flush(self) -> None:
         outlines, first = self._waiting, len(self._gists)

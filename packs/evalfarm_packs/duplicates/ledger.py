@@ -11,7 +11,7 @@ from typing import Generic, Literal, TypeVar
 import numpy as np
 
 from evalfarm_packs.duplicates.matching import NONE, matches
-from evalfarm_packs.duplicates.prints import Prints, Table
+from evalfarm_packs.duplicates.prints import Prints, PrintTable
 
 T = TypeVar("T")
 
@@ -37,7 +37,7 @@ def collisions(new: Iterable[Prints], known: Iterable[tuple[T, Prints]]) -> list
     found: dict[int, Collision[T]] = {}
     for part in _parts(known):
         others = [(name, source) for source, prints in part for name in prints.ids]
-        matched = matches(table, Table.of([prints for _, prints in part]), len(ids))
+        matched = matches(table, PrintTable.of([prints for _, prints in part]), len(ids))
         for case in np.flatnonzero(matched != NONE).tolist():
             if case not in found or found[case].kind == "family":
                 other, source = others[matched[case]]
@@ -49,11 +49,11 @@ def collisions(new: Iterable[Prints], known: Iterable[tuple[T, Prints]]) -> list
     return [found[case] for case in sorted(found)]
 
 
-def _gathered(batches: list[Prints]) -> tuple[list[str], dict[str, list[int]], Table]:
+def _gathered(batches: list[Prints]) -> tuple[list[str], dict[str, list[int]], PrintTable]:
     families = defaultdict(list)
     for case, family in enumerate(family for prints in batches for family in prints.families):
         families[_folded(family)].append(case)
-    return [name for prints in batches for name in prints.ids], families, Table.of(batches)
+    return [name for prints in batches for name in prints.ids], families, PrintTable.of(batches)
 
 
 def _folded(family: str) -> str:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from evalfarm_packs.duplicates.arrays import Flags, Indices
 from evalfarm_packs.duplicates.images import look_alike
-from evalfarm_packs.duplicates.prints import Table
+from evalfarm_packs.duplicates.prints import PrintTable
 from evalfarm_packs.duplicates.sketches import LEARNER_BYTES, SHORT, TEXT_BYTES
 
 NONE = -1
@@ -29,7 +29,7 @@ _BYTES_BY_WEIGHT = np.ceil(_SHARE_BY_WEIGHT * TEXT_BYTES - 1e-6)
 _LEARNER_BYTES = LEARNER_BYTES // 4
 
 
-def matches(asked: Table, among: Table, count: int, groups: Indices | None = None) -> Indices:
+def matches(asked: PrintTable, among: PrintTable, count: int, groups: Indices | None = None) -> Indices:
     """For each of the `count` cases asked about, the number of a match, or NONE.
 
     With `groups`, the two tables are one, and cases of the same group are passed over.
@@ -53,11 +53,11 @@ def matches(asked: Table, among: Table, count: int, groups: Indices | None = Non
     return found
 
 
-def _without_images(table: Table) -> Table:
+def _without_images(table: PrintTable) -> PrintTable:
     return table.only(np.setdiff1d(table.keys["case"], table.images["case"]).astype(np.int64))
 
 
-def _match_texts(asked: Table, among: Table, found: Indices, groups: Indices | None) -> None:
+def _match_texts(asked: PrintTable, among: PrintTable, found: Indices, groups: Indices | None) -> None:
     """Fills in `found` for the cases that have no match yet."""
 
     def open_pairs(cases: NDArray[Any], others: NDArray[Any]) -> Flags:

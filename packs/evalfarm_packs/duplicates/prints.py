@@ -34,7 +34,7 @@ class Prints(Stored):
     images: str = ""
 
 
-class Table(NamedTuple):
+class PrintTable(NamedTuple):
     """The fingerprints of cases that are numbered from 0."""
 
     keys: NDArray[np.void]
@@ -43,7 +43,7 @@ class Table(NamedTuple):
     images: NDArray[np.void]
 
     @classmethod
-    def of(cls, batches: Sequence[Prints]) -> Table:
+    def of(cls, batches: Sequence[Prints]) -> PrintTable:
         """The cases of all the batches, numbered in order."""
         parts: list[list[NDArray[np.void]]] = [[np.empty(0, dtype)] for dtype in (KEY, KEY, SKETCH, IMAGE)]
         first = 0
@@ -57,7 +57,7 @@ class Table(NamedTuple):
             first += len(prints.ids)
         return cls(*map(np.concatenate, parts))
 
-    def renumbered(self, numbers: Indices) -> Table:
+    def renumbered(self, numbers: Indices) -> PrintTable:
         """Sorted by each case's new number, and without the cases whose number is negative."""
         parts = []
         for rows in self:
@@ -67,16 +67,16 @@ class Table(NamedTuple):
             part = rows[kept]
             part["case"] = new[kept]
             parts.append(part)
-        return Table(*parts)
+        return PrintTable(*parts)
 
-    def only(self, cases: Indices) -> Table:
+    def only(self, cases: Indices) -> PrintTable:
         """The rows of these cases, of a sorted table. The cases keep their numbers."""
         parts = []
         for rows in self:
             starts, ends = (np.searchsorted(rows["case"], cases, side) for side in ("left", "right"))
             counts = ends - starts
             parts.append(rows[np.repeat(ends - np.cumsum(counts), counts) + np.arange(counts.sum())])
-        return Table(*parts)
+        return PrintTable(*parts)
 
     def stored(self, first: int, ids: Sequence[str], families: Sequence[str]) -> Prints:
         """The cases from number `first` on, of a sorted table."""
