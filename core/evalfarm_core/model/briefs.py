@@ -94,4 +94,5 @@ class Brief(Stored):
     def citable(self) -> set[str]:
         """The ids of the training cases that the brief shows or its patterns cite."""
         earlier = (case_id for pattern in self.patterns for case_id in pattern.evidence_ids)
-        return {*(episode.case_id for episode in (*self.failures, *self.successes)), *earlier}
+        failed, passed = (each.case_id for each in self.failures), (each.case_id for each in self.successes)
+        return {*failed, *passed, *earlier}
