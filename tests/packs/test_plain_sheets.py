@@ -168,3 +168,23 @@ def test_an_import_keeps_the_splits_that_rows_name_and_lists_unused_columns(file
     (first, second), losses, result = imported(file("q.csv", text), input="Item")
     assert (result.tool, first["split"], second["metadata"]) == ("sheet", "holdout", {"split": "dev"})
     assert losses == 'The column "Author" is only in metadata, which no model sees.'
+
+
+def test_a_rubrics_title_is_skipped_and_a_wrapped_item_is_one_criterion():
+    text = "**Rubric:**\n\n1. Is polite\n   and warm.\n  - Gives a hint.\nIs brief.\n  Asks a question.\n"
+    assert rubric_lines(text, "r.md") == [
+        "Is polite and warm.",
+        "Gives a hint.",
+        "Is brief.",
+        "Asks a question.",
+    ]
+
+
+def test_a_list_that_depends_on_its_lead_in_is_refused():
+    with pytest.raises(BadInput, match=r"r\.md, line 3: this list continues the line above"):
+        rubric_lines("The reply must not:\n\n- reveal the answer\n", "r.md")
+
+
+def test_a_promptfoo_configuration_is_sent_to_the_importer(file):
+    with pytest.raises(BadInput, match="--from promptfoo"):
+        tried(file("promptfooconfig.yaml", "prompts: [Say hello]\ntests:\n  - vars: {name: Ada}\n"))

@@ -12,7 +12,7 @@ from evalfarm_core.io.text import MIB, read_text
 from evalfarm_core.model.cases import MAX_CRITERIA
 
 _BULLET = re.compile(r"(?:[-*+•–]|[0-9]{1,3}[.)])\s+(?:\[[ xX]\]\s+)?")
-_LAYOUT = re.compile(r"#{1,6} .*|[-=*_ ]*")
+_LAYOUT = re.compile(r"#{1,6} .*|[-=*_ ]*|[*_]*(?:rubric|criteria)[:*_]*", re.IGNORECASE)
 
 
 def read_rubric(path: Path) -> list[str]:
@@ -20,11 +20,30 @@ def read_rubric(path: Path) -> list[str]:
 
 
 def rubric_lines(text: str, name: str) -> list[str]:
-    """The criteria, without list markers. Blank lines, Markdown headings and ruled lines are no criteria."""
-    lines = [line.strip() for line in text.split("\n") if not _LAYOUT.fullmatch(line.strip())]
-    if not 0 < len(lines) <= MAX_CRITERIA:
-        raise BadInput(f"{name} has {len(lines):,} criteria. Write from 1 to {MAX_CRITERIA}, one a line.")
-    return [line[bullet.end() :] if (bullet := _BULLET.match(line)) else line for line in lines]
+    """The criteria, without list markers. Blank lines, headings and ruled lines are no criteria."""
+    criteria: list[list[str]] = []
+    item_margin = None
+    for number, line in enumerate(text.split("\n"), start=1):
+        words, margin = line.strip(), len(line) - len(line.lstrip())
+        if _LAYOUT.fullmatch(words):
+            item_margin = None
+        elif bullet := _BULLET.match(words):
+            if criteria and criteria[-1][-1].endswith(":"):
+                # Under "The reply must not:", an item means the opposite of what it says alone.
+                raise BadInput(
+                    f"{name}, line {number}: this list continues the line above, and each criterion is "
+                    "judged alone. Write each as a whole sentence, and remove that line or start it with #."
+                )
+            criteria.append([words[bullet.end() :]])
+            item_margin = margin
+        elif item_margin is not None and margin > item_margin:
+            criteria[-1].append(words)
+        else:
+            criteria.append([words])
+            item_margin = None
+    if not 0 < len(criteria) <= MAX_CRITERIA:
+        raise BadInput(f"{name} has {len(criteria):,} criteria. Write from 1 to {MAX_CRITERIA}, one a line.")
+    return [" ".join(lines) for lines in criteria]
 
 
 def with_shared(own: list[Any], shared: Sequence[str]) -> list[Any]:

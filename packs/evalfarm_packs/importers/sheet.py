@@ -209,6 +209,11 @@ class _Reader:
             yield from (replace(row, values={"rubric": criterion}) for criterion in criteria[1:])
 
     def _as_a_packs_object(self, row: Row) -> Row | None:
+        if isinstance(row.values.get("prompts"), list) and {"tests", "providers"} & row.values.keys():
+            command = "evalfarm pack import FILE pack.yaml --from promptfoo"
+            raise BadInput(
+                f"{self._name} configures promptfoo, and is no sheet. Make a pack of it: {command}"
+            )
         fields, criteria = self._fields(row)
         if not self._named(fields):
             self._skipped.append(row.place)
