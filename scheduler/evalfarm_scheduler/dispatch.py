@@ -108,7 +108,7 @@ class Dispatch:
                 if most == 1:
                     break
             elif call := self._start_call(offer, job, batch_id):
-                jobs.append(job.job)
+                jobs.append(work.tally.to_send(job.job))
                 calls.append(call)
             else:
                 break

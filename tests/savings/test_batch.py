@@ -6,17 +6,24 @@ import pytest
 
 from evalfarm_scheduler.batches import work
 from evalfarm_simulator import Reply
+from evalfarm_simulator.wire import Response
 from evalfarm_worker.batches import jobs, lifecycle
 from tests.support.packs import BETTER, make_cases
 from tests.support.servers import wait_until
 
 PRICES = "input_price_per_million = 1\noutput_price_per_million = 4\nmax_tokens = 600"
+DEAR = """provider = "simulated"
+model = "evalfarm-simulated-actor-2"
+input_price_per_million = 1_000_000
+output_price_per_million = 0"""
 TRAIN = make_cases(("train",), 6)
 APIS = ("openai", "anthropic")
 
 
-def set_up(workspace, api="openai"):
-    workspace.configure(api=api, provider_extra="batch_poll_seconds = 0.05", role_extra=PRICES)
+def set_up(workspace, api="openai", run="retry_seconds = 0.2\noutage_seconds = 1"):
+    workspace.configure(
+        f"[run]\n{run}\n", api=api, provider_extra="batch_poll_seconds = 0.05", role_extra=PRICES
+    )
     workspace.init()
     return workspace.simulator.behaviour.batch
 
@@ -86,14 +93,60 @@ def test_a_request_that_always_fails_goes_missing_by_name_and_can_be_repaired(wo
 )
 def test_when_every_request_fails_the_run_pauses_and_blames_no_episode(workspace, reply, code):
     set_up(workspace)
-    workspace.write(
-        "evalfarm.toml", (workspace.folder / "evalfarm.toml").read_text() + "[run]\noutage_seconds = 1"
-    )
     workspace.simulator.behaviour.intercept = lambda call: reply
     run = bench(workspace, exit=5)
     assert (run["error"]["code"], run["progress"]["missing"]) == (code, 0)
     workspace.simulator.behaviour.intercept = None
     assert workspace.json("runs", "resume", run["id"])["status"] == "completed"
+
+
+@pytest.mark.parametrize(
+    ("reply", "spared", "code"),
+    [(Reply.error(400), 0, "provider_unavailable"), (Reply.error(402), 2, "quota_exhausted")],
+    ids=["a refused option", "credit for a probe"],
+)
+def test_when_only_probes_are_answered_the_run_pauses_too(workspace, reply, spared, code):
+    set_up(workspace, run="max_attempts = 1\noutage_seconds = 1")
+    failing = [case["messages"][0]["content"] for case in TRAIN[spared:]]
+    workspace.simulator.behaviour.intercept = lambda call: reply if call.messages[0][1] in failing else None
+    run = bench(workspace, exit=5)
+    assert (run["error"]["code"], run["progress"]["missing"]) == (code, 0)
+
+
+def test_each_arms_requests_are_priced_as_its_own_model(workspace):
+    set_up(workspace, run=f"[models.dear]\n{DEAR}")
+    run = workspace.experiment("compare", None, BETTER, "--batch", "--model", "dear")
+    assert run["usage"]["by_role"]["actor"]["cost"] > 1
+
+
+@pytest.mark.parametrize("miss", ["404", "cut short"])
+def test_results_that_are_missing_for_a_moment_are_not_paid_for_again(workspace, monkeypatch, miss):
+    set_up(workspace)
+    serve, misses = workspace.simulator.batches.serve, [miss]
+
+    def lagging(request):
+        response = serve(request)
+        if not (request.path.endswith("/content") and misses and misses.pop()):
+            return response
+        return Response(404, b"{}") if miss == "404" else Response(200, response.body.splitlines()[0])
+
+    monkeypatch.setattr(workspace.simulator.batches, "serve", lagging)
+    assert (bench(workspace)["usage"]["calls"], workspace.calls, misses) == (12, 12, [])
+
+
+def test_results_that_never_appear_are_asked_for_again(workspace, monkeypatch):
+    set_up(workspace)
+    monkeypatch.setattr(lifecycle, "LISTING_SECONDS", 0)
+    batches = workspace.simulator.batches
+    serve = batches.serve
+
+    def losing(request):
+        is_lost = request.path.endswith("/content") and batches.queue.created == 1
+        return Response(404, b"{}") if is_lost else serve(request)
+
+    monkeypatch.setattr(batches, "serve", losing)
+    actor = bench(workspace)["usage"]["by_role"]["actor"]
+    assert (actor["calls"], actor["unsure_calls"]) == (6, 6)
 
 
 def test_replies_of_a_second_model_are_set_aside(workspace):

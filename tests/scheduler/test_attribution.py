@@ -10,6 +10,7 @@ from tests.support.virtual_provider import NO_CONNECTION, OVERLOADED, SERVER_ERR
 
 LIMITED = {"requests_per_minute": 600}
 REFUSED = Answer("fault", "request_refused", words="Ledger 7 is frozen.")
+TOO_LARGE = REFUSED._replace(outcome="impossible", code="request_too_large")
 FAILURES = [
     SERVER_ERROR,
     REFUSED,
@@ -19,6 +20,7 @@ FAILURES = [
     Answer("blocked", "bad_credentials"),
     Answer("blocked", "unknown_model"),
     Answer("fault", "timeout", "unknown", seconds=8),
+    TOO_LARGE,
 ]
 
 
@@ -101,7 +103,9 @@ def test_a_partial_outage_that_outlasts_the_backoff_loses_nothing():
     assert max(len(calls_of(farm, run, episode)) for episode in range(150)) > 7
 
 
-@pytest.mark.parametrize("answer", [REFUSED, REFUSED._replace(outcome="blocked", code="account_blocked")])
+@pytest.mark.parametrize(
+    "answer", [REFUSED, REFUSED._replace(outcome="blocked", code="account_blocked"), TOO_LARGE]
+)
 @pytest.mark.parametrize(("cases", "start"), [(1, 0), (5, 0), (50, 0), (50, 3)])
 def test_a_refused_account_pauses_with_the_providers_words_and_blames_no_episode(answer, cases, start):
     farm = VirtualFarm(make_settings(LIMITED, run={"max_attempts": 1, "outage_seconds": 10}))
@@ -120,6 +124,22 @@ def test_a_slow_probe_is_no_outage():
     run = farm.submit(1)
     farm.finish(run)
     assert run.missing() == {0: "bad_credentials"}
+
+
+def test_requests_that_are_really_too_large_are_sent_once_however_many_there_are():
+    farm = VirtualFarm(make_settings(LIMITED))
+    farm.provider.rule = lambda ask: TOO_LARGE if ask.episode != PROBE else None
+    run = farm.submit(20)
+    assert farm.finish(run) < 20
+    assert (len(run.missing()), len(farm.provider.served("impossible"))) == (20, 20)
+
+
+def test_a_second_actor_model_whose_every_job_fails_pauses_the_run():
+    farm = VirtualFarm(make_settings(LIMITED, run={"max_attempts": 2, "outage_seconds": 10}))
+    actor = farm.settings.model("actor")
+    farm.provider.rule = lambda ask: REFUSED if ask.model == "cheap" and ask.episode != PROBE else None
+    run = farm.submit(8, actors=[actor, actor.model_copy(update={"name": "cheap"})])
+    assert "main/cheap" in farm.halted(run, seconds=60).message
 
 
 def test_credit_that_covers_only_a_probe_is_used_up():
@@ -170,6 +190,13 @@ def test_a_second_served_model_pauses_the_run_and_its_replies_are_asked_for_agai
     assert run.calls == farm.provider.billed > 400
 
 
+def test_two_arms_that_ask_for_one_model_are_not_served_by_two():
+    farm = VirtualFarm(make_settings(LIMITED))
+    run = farm.submit(100, arms=2)
+    farm.provider.served_name = lambda ask: f"name-{ask.role == 'actor' and run.order.slot(ask.episode).arm}"
+    assert (farm.halted(run).code, farm.provider.billed < 60) == ("model_changed", True)
+
+
 def test_blank_names_listed_names_and_another_arms_name_pause_nothing():
     farm = VirtualFarm(make_settings(role={"served_as": ["a", "b"]}))
     actor = farm.settings.model("actor")
@@ -179,9 +206,14 @@ def test_blank_names_listed_names_and_another_arms_name_pause_nothing():
     assert run.missing() == {}
 
 
-def test_a_retry_after_an_unusable_reply_is_told_what_was_wrong():
+def test_a_retry_after_an_unusable_reply_is_told_what_was_wrong_and_differs_after_a_repair_too():
     farm = VirtualFarm(make_settings(run={"max_attempts": 3}))
     farm.provider.rule = lambda ask: Answer("unusable", "wrong_criteria", "yes") if ask.step else None
-    farm.finish(farm.submit(1))
+    farm.finish(run := farm.submit(1))
+    for _ in range(2):
+        farm.schedulers[-1].kill()
+        farm.schedulers.append(farm.add_scheduler())
+        run.resume(repair=True)
+        farm.finish(run)
     told = [batch.jobs[0].unusable for batch in farm.broker.sent if batch.role == "judge"]
-    assert told == [(), ("wrong_criteria",), ("wrong_criteria",) * 2]
+    assert told == [("wrong_criteria",) * earlier for earlier in range(9)]

@@ -64,7 +64,7 @@ class Submission(Stored):
     upload: str = ""
     """What the API needs in order to create the batch and to find it again, such as the file's id."""
     find_until: float = 0
-    """By the workers' wall clock. Until then, a batch that is not listed may still appear."""
+    """By the workers' wall clock. Until then, a batch or results that are missing may still appear."""
     batch: str = ""
     """The provider's id."""
     finished: int = 0
@@ -73,7 +73,7 @@ class Submission(Stored):
     segments: tuple[Digest, ...] = ()
     """The results. Segments that no submission names, from a collection that crashed, count for nothing."""
     answered: bool = False
-    """Some request succeeded, so the failures are their own jobs' fault and not the provider's."""
+    """Some request was answered."""
     failure: BatchProblem | None = None
     """Why it was collected with no results."""
     error: BatchProblem | None = None

@@ -8,6 +8,7 @@ from typing import Any
 
 from evalfarm_core.model.roles import Model, Role
 from evalfarm_core.protocol.submissions import BatchProblem, Submission
+from evalfarm_scheduler.pacing.stats import Flakiness
 
 MAX_REQUESTS = 5_000
 """A tenth of what OpenAI allows. Workers can then share a large order, each in bounded memory."""
@@ -31,6 +32,9 @@ class Lane:
     adapted: dict[str, Any] = field(default_factory=dict)
     wants_probe: bool = False
     """Requests have failed, so the next batch needs one that shows whether the provider answers at all."""
+    flakiness: Flakiness = field(default_factory=Flakiness)
+    failed_episodes: set[int] = field(default_factory=set)
+    """Those whose present job has failed in a batch in which others were answered."""
     rest_until: float = -math.inf
     problem: BatchProblem | None = None
     """Why the latest batch came to nothing."""
@@ -54,6 +58,8 @@ class Lane:
         """`queued` is the size of the lane's other open batches."""
         if problem.code == "batch_too_large":
             self.batch_size = min(self.batch_size, submission.size / 2)
+            # One request must be able to go alone, to show that it is too large by itself.
+            self.wants_probe = False
             return
         if problem.code in _QUEUE_IS_FULL:
             self.queue_size = min(self.queue_size, max(queued, submission.size / 2))

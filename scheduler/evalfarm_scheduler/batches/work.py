@@ -16,11 +16,11 @@ from evalfarm_core.model.jobs import PROBE, Attempt, Job, Place, Step
 from evalfarm_core.model.roles import Role
 from evalfarm_core.protocol.broker import OrderName
 from evalfarm_core.protocol.run_control import PauseReason
-from evalfarm_core.protocol.submissions import BatchProblem, JobList, Submission
+from evalfarm_core.protocol.submissions import JobList, Submission
 from evalfarm_core.records import Digest
 from evalfarm_core.settings.schema import ProviderSettings
 from evalfarm_scheduler.batches.lanes import MAX_REQUESTS, Lane
-from evalfarm_scheduler.batches.results import is_provider_failure, note_of
+from evalfarm_scheduler.batches.results import CollectedBatch
 from evalfarm_scheduler.context import Context
 from evalfarm_scheduler.orders.budget import Budget
 from evalfarm_scheduler.orders.execution import recover
@@ -72,8 +72,6 @@ class BatchWork:
         self._pending: dict[int, tuple[Submission, list[int]]] = {}
         """Those whose results are not in the journal, each with its episodes."""
         self._held = bytearray(self.order.episodes)
-        self._unusable: dict[int, tuple[str, ...]] = {}
-        """By episode, as `Job.unusable`."""
         self._lane_of: dict[tuple[Role | None, int], Lane] = {}
         self._count = self._submissions.count()
         for number, held in enumerate(context.read_many(self._submissions.read, range(self._count))):
@@ -171,53 +169,32 @@ class BatchWork:
         submission, episodes = self._pending.pop(number)
         lane = self.lane(submission.role, submission.episode)
         self._reserve(submission.role, -submission.calls, -submission.worst_cost)
-        counted, failed = False, None
+        batch = CollectedBatch(
+            submission, lane, self.order, self.tally, self.served, self._context.settings.run
+        )
         for digest in submission.segments:
             if self._is_journaled(digest):
-                counted = True
-                continue
-            notes = []
-            for index, entry in enumerate(self._segments.get(digest).entries):
-                notes.append(
-                    note := self._note(
-                        submission, entry.attempt.model_copy(update={"place": Place(digest, index)})
-                    )
-                )
-                counted |= note.counts
-                # A probe comes first, and only its words are sure to quote no case.
-                failed = failed or (note.attempt if is_provider_failure(note) else None)
-            self._journal(notes)
+                batch.counted = True
+            else:
+                self._journal([batch.note(attempt) for attempt in self._read(submission, digest)])
         for episode in episodes:
             self._held[episode] = False
         adapted = bool(submission.adapted.items() - lane.adapted.items())
         lane.adapted |= submission.adapted
-        lane.wants_probe = failed is not None or (lane.wants_probe and not submission.sent)
-        if counted or adapted:
+        lane.wants_probe = batch.failed is not None or (lane.wants_probe and not submission.sent)
+        if batch.counted or adapted:
             lane.succeeded()
+            lane.rest_until = now + batch.backoff_seconds
         elif submission.failure or submission.sent:
-            # A request may be blocked for its own sake, so it takes a probe to show that the account is.
-            blocked = failed is not None and failed.outcome == "blocked" and failed.episode == PROBE
-            problem = submission.failure or BatchProblem(
-                code=failed.code if failed else "batch_expired",
-                blocked=blocked,
-                detail=failed.words if failed else "",
-            )
             queued = sum(each.size for each in self._pending_in(lane))
-            lane.failed(submission, problem, queued, self.poll_seconds(lane), now)
+            lane.failed(submission, batch.problem, queued, self.poll_seconds(lane), now)
 
-    def _note(self, submission: Submission, attempt: Attempt) -> Note:
-        if attempt.billed == "unknown":
-            self.budget.add_unsure(attempt.role, submission.worst_cost / submission.calls)
-        max_attempts = self._context.settings.run.max_attempts
-        note = note_of(attempt, self.tally, answered=submission.answered, max_attempts=max_attempts)
-        if note.counts and not self.served.accepts(attempt):
-            note = Note(attempt=attempt, counts=False)
-        self.tally.apply(note)
-        if note.last or attempt.outcome == "done":
-            self._unusable.pop(attempt.episode, None)
-        elif note.counts and attempt.outcome == "unusable":
-            self._unusable[attempt.episode] = (*self._unusable.get(attempt.episode, ()), attempt.code)
-        return note
+    def _read(self, submission: Submission, segment: Digest) -> Iterator[Attempt]:
+        """The segment's attempts. Those that may have been billed are charged to the caps."""
+        for index, entry in enumerate(self._segments.get(segment).entries):
+            if entry.attempt.billed == "unknown":
+                self.budget.add_unsure(entry.attempt.role, submission.worst_cost / submission.calls)
+            yield entry.attempt.model_copy(update={"place": Place(segment, index)})
 
     def _journal(self, notes: list[Note]) -> None:
         # The submissions say what is in flight, so a successor needs no ceiling.
@@ -276,7 +253,8 @@ class BatchWork:
     def _add(self, draft: _Draft, job: Job, step: Step) -> None:
         lane = draft.lane
         if lane.wants_probe and lane.role and not draft.jobs and job.episode != PROBE:
-            self._add(draft, Job(PROBE, 0, None), Step(lane.role, PROBE_SIZE))
+            arm = self.order.slot(job.episode).arm if lane.role == "actor" else 0
+            self._add(draft, Job(PROBE, arm, None), Step(lane.role, PROBE_SIZE))
         max_tokens = (
             PROBE_MAX_TOKENS if job.episode == PROBE else lane.model.max_tokens if lane.model else None
         )
@@ -285,7 +263,7 @@ class BatchWork:
         self.refusal = self.refusal or self.budget.refusal(demand, worst_cost)
         if self.refusal is None:
             self._reserve(lane.role, 1, worst_cost or 0)
-            draft.jobs.append(job._replace(unusable=self._unusable.get(job.episode, ())))
+            draft.jobs.append(self.tally.to_send(job))
             draft.size += step.size
             draft.worst_cost += worst_cost or 0
 

@@ -128,12 +128,6 @@ class JobQueue:
         self._backing_off[job] = until
         heapq.heappush(self._timers, (until, next(self._ties), job))
 
-    def retry_unusable(self, job: OpenJob, code: str) -> None:
-        """The worker words the next request from these codes, so that it cannot meet a cached reply."""
-        job.job = job.job._replace(unusable=(*job.job.unusable, code))
-        if job.state == "parked":
-            self.release(job)
-
     def park(self, job: OpenJob) -> None:
         self._move(job, "parked")
 

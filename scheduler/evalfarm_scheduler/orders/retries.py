@@ -18,8 +18,8 @@ from evalfarm_scheduler.orders import backoff
 from evalfarm_scheduler.orders.lane_health import LaneHealth
 from evalfarm_scheduler.orders.queue import JobQueue, Lane
 from evalfarm_scheduler.orders.recorder import Recorder
-from evalfarm_scheduler.orders.state import Tally
-from evalfarm_scheduler.pacing.calls import Standing
+from evalfarm_scheduler.orders.state import Account, Tally
+from evalfarm_scheduler.pacing.calls import Standing, is_refused_request
 from evalfarm_scheduler.pacing.circuit_breaker import Charge
 
 FREE_REFUSALS = 3
@@ -100,11 +100,13 @@ class RetryPolicy:
     def take(self, attempt: Attempt, call: Call | None, retry_after: float, now: float) -> None:
         """`attempt` is at its episode's present job. `call` is the one in flight that it ends, if any."""
         job = self._queue.jobs.get(attempt.episode)
-        if attempt.outcome in ("done", "unusable", "impossible"):
+        is_awaited = job is not None and call is not None and job.state == "sent"
+        needs_witness = is_awaited and is_refused_request(attempt)
+        if attempt.outcome in ("done", "unusable", "impossible") and not needs_witness:
             self._settle(attempt, job)
             return
         self._recorder.spend_only(attempt)
-        if not (call and job and job.state == "sent"):
+        if not (is_awaited and call and job):
             return
         if attempt.outcome == "returned":
             self._queue.back_off(job, now + _RETURNED_SECONDS)
@@ -137,12 +139,12 @@ class RetryPolicy:
             if self._failed_cases:
                 self._failed_cases.pop(self._queue.case_of(job), None)
             recovered = bool(history and history.latest and history.latest.fault != "endpoint")
-            job.endpoint.count_result(after_failure=recovered)
+            job.endpoint.flakiness.count_result(after_failure=recovered)
         allowed = max(self._context.settings.run.max_attempts, history.attempts_allowed if history else 0)
         if attempt.outcome == "unusable" and self._tally.failures.get(attempt.episode, 0) + 1 < allowed:
             self._recorder.failure(attempt)
-            if job:
-                self._queue.retry_unusable(job, attempt.code)
+            if job and job.state == "parked":
+                self._queue.release(job)
             return
         if job:
             self._forget(job)
@@ -169,7 +171,7 @@ class RetryPolicy:
             history.answers_at_quota = self.lanes[lane].answers
         is_refusal = is_throttle or attempt.code in ("overloaded", "quota_exhausted")
         history.refusals += is_refusal
-        if charge.fault != "endpoint" and attempt.role and not is_throttle:
+        if charge.fault != "endpoint" and attempt.role and not (is_throttle or is_refused_request(attempt)):
             self._count_in_lane(lane, attempt, now)
         free_refusals = 1 if retry_after > _PROBE_AFTER_SECONDS else FREE_REFUSALS
         if charge.fault == "endpoint" or (is_refusal and history.refusals <= free_refusals):
@@ -177,7 +179,7 @@ class RetryPolicy:
         else:
             history.undecided.append((charge, attempt))
             self._undecided[job] = history
-            seconds = self._backoff_seconds(job, history)
+            seconds = None if is_refused_request(attempt) else self._backoff_seconds(job, history)
         if seconds is None:
             self._queue.park(job)
         else:
@@ -190,7 +192,8 @@ class RetryPolicy:
 
     def _only_failures_remain(self, lane: Lane) -> bool:
         """Once every other job has been answered, those that keep failing say nothing about the lane."""
-        return not self._has_untried and lane.role in self._tally.answered
+        has_answered = lane.role is not None and Account(lane.role, lane.arm) in self._tally.answered
+        return has_answered and not self._has_untried
 
     def _backoff_seconds(self, job: OpenJob, history: _History) -> float | None:
         """None if the job has no attempt left, should its undecided failures prove to be its own."""
@@ -211,7 +214,8 @@ class RetryPolicy:
                 continue
             if charge.is_throttle:
                 job.endpoint.pool.retract(history.throttled_calls)
-            is_last = job.state == "parked" and self._used(job) + 1 >= self._attempts_allowed(job, history)
+            has_none_left = self._used(job) + 1 >= self._attempts_allowed(job, history)
+            is_last = job.state == "parked" and (has_none_left or is_refused_request(attempt))
             self._recorder.failure(attempt, paid=False, last=is_last)
             self.backing_off_until = max(self.backing_off_until, history.retry_at)
             if is_last:
@@ -224,7 +228,9 @@ class RetryPolicy:
 
     def _attempts_allowed(self, job: OpenJob, history: _History) -> int:
         """It never falls, so that the attempts of one job always span the whole backoff."""
-        allowed = backoff.attempts_allowed(self._context.settings.run.max_attempts, job.endpoint.flakiness)
+        allowed = backoff.attempts_allowed(
+            self._context.settings.run.max_attempts, job.endpoint.flakiness.share
+        )
         history.attempts_allowed = max(history.attempts_allowed, allowed)
         return history.attempts_allowed
 

@@ -1,4 +1,4 @@
-"""Keeps each arm, and the judge, to the one model that first served it in the run."""
+"""Keeps each actor, and the judge, to the one model that first served it in the run."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from evalfarm_core.model.jobs import Attempt
 from evalfarm_core.model.orders import Order
-from evalfarm_core.model.roles import Role
+from evalfarm_core.model.roles import Model, Role
+from evalfarm_core.records import canonical_json, digest_of, short
 
 
 class ModelChange(NamedTuple):
@@ -21,6 +22,7 @@ class ServedModels:
         self.names = names
         self.change: ModelChange | None = None
         self._order = order
+        self._actors = [_identity(arm.actor) for arm in order.arms]
 
     def accepts(self, attempt: Attempt) -> bool:
         """False for a reply from a second model. That is no result, whatever it says.
@@ -30,14 +32,17 @@ class ServedModels:
         role = attempt.role
         if attempt.outcome != "done" or not attempt.served or role not in ("actor", "judge"):
             return True
-        model = self._order.model(role, attempt.episode)
-        whose = (
-            f"arm {self._order.arms[self._order.slot(attempt.episode).arm].name}" if role == "actor" else role
-        )
-        first = self.names.setdefault(f"{whose}: {model.provider}/{model.name}", attempt.served)
+        whose = self._actors[self._order.slot(attempt.episode).arm] if role == "actor" else role
+        first = self.names.setdefault(whose, attempt.served)
         if first != attempt.served:
             self.change = self.change or ModelChange(role, first, attempt.served)
         return first == attempt.served
 
     def resumed(self) -> None:
         self.change = None
+
+
+def _identity(actor: Model) -> str:
+    """Arms that ask for the very same model share it, so they cannot be served by two."""
+    asked = actor.model_dump(mode="json", include={"max_tokens", "temperature", "options", "served_as"})
+    return f"actor {actor.provider}/{actor.name} {short(digest_of(canonical_json(asked)))}"

@@ -57,10 +57,13 @@ class Summary(Record):
     missing: tuple[int, ...] = ()
     links: tuple[Link, ...] = ()
     failures: tuple[tuple[int, int], ...] = ()
+    unusable: dict[int, tuple[str, ...]] = {}
     paid: dict[Role, Usage] = {}
     """Each role's usage. For the actor, that of the first arm."""
     paid_by_later_arms: dict[int, Usage] = {}
     answered: tuple[Role, ...] = ()
+    """The roles whose model has answered a job. For the actor, that of the first arm."""
+    answered_later_arms: tuple[int, ...] = ()
     heard: dict[str, str] = {}
     """The end of each segment's digest, and a bit for each of its entries, both in hexadecimal."""
 
@@ -79,7 +82,8 @@ class Tally:
         self.failures: dict[int, int] = {}
         """Attempts that each episode's present job has used."""
         self.paid: dict[Account, Usage] = {}
-        self.answered: set[Role] = set()
+        self.answered: set[Account] = set()
+        self._unusable: dict[int, tuple[str, ...]] = {}
         self._states = bytearray(episodes)
         self._heard: dict[int, int] = {}
 
@@ -100,6 +104,11 @@ class Tally:
         step, after = (link.job.step, link.job.after) if link else (0, None)
         return self.is_open(attempt.episode) and attempt.step == step and attempt.after == after
 
+    def to_send(self, job: Job) -> Job:
+        """With its unusable replies, which outlast a repair so that its requests are new to a cache."""
+        codes = self._unusable.get(job.episode)
+        return job._replace(unusable=codes) if codes else job
+
     def has_heard(self, place: Place) -> bool:
         return bool(self._heard.get(_key(place.segment), 0) >> place.entry & 1)
 
@@ -118,7 +127,9 @@ class Tally:
         if not note.counts:
             return
         if attempt.role and attempt.outcome in ("done", "unusable"):
-            self.answered.add(attempt.role)
+            self.answered.add(Account(attempt.role, note.arm))
+        if attempt.outcome == "unusable":
+            self._add_unusable(attempt.episode, (attempt.code,))
         if attempt.outcome == "done":
             job = Job(attempt.episode, attempt.step + 1, attempt.place)
             self._advance(attempt.episode, Link(job, attempt.next) if attempt.next else None)
@@ -138,9 +149,11 @@ class Tally:
             missing=tuple(episode for episode in episodes if tally._states[episode] == _MISSING),
             links=tuple(tally.links.values()),
             failures=tuple(tally.failures.items()),
+            unusable=tally._unusable,
             paid={role: usage for (role, arm), usage in tally.paid.items() if not arm},
             paid_by_later_arms={arm: usage for (_, arm), usage in tally.paid.items() if arm},
-            answered=tuple(role for role in ROLES if role in tally.answered),
+            answered=tuple(role for role in ROLES if Account(role) in tally.answered),
+            answered_later_arms=tuple(sorted(arm for _, arm in tally.answered if arm)),
             heard={f"{key:x}": f"{entries:x}" for key, entries in tally._heard.items()},
         )
 
@@ -151,6 +164,8 @@ class Tally:
             self._advance(episode, None)
         for episode, failures in summary.failures:
             self.failures[episode] = self.failures.get(episode, 0) + failures
+        for episode, codes in summary.unusable.items():
+            self._add_unusable(episode, codes)
         for episode in summary.missing:
             self._give_up(episode)
         for role, usage in summary.paid.items():
@@ -159,7 +174,8 @@ class Tally:
             self._add(Account("actor", arm), usage)
         for key, entries in summary.heard.items():
             self._hear(int(key, 16), int(entries, 16))
-        self.answered.update(summary.answered)
+        self.answered.update(map(Account, summary.answered))
+        self.answered.update(Account("actor", arm) for arm in summary.answered_later_arms)
 
     def repair(self, repairs: int) -> None:
         if repairs > self.repairs:
@@ -168,12 +184,16 @@ class Tally:
 
     def _advance(self, episode: int, link: Link | None) -> None:
         self.failures.pop(episode, None)
+        self._unusable.pop(episode, None)
         if link:
             self.links[episode] = link
         else:
             self.links.pop(episode, None)
             self._states[episode] = _FINISHED
             self.finished += 1
+
+    def _add_unusable(self, episode: int, codes: tuple[str, ...]) -> None:
+        self._unusable[episode] = self._unusable.get(episode, ()) + codes
 
     def _give_up(self, episode: int) -> None:
         self.failures.pop(episode, None)

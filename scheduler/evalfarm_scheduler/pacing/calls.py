@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from evalfarm_core.model.jobs import Step
+from evalfarm_core.model.jobs import Attempt, Step
 from evalfarm_core.model.roles import Model, Role
 
 Standing = Literal[
@@ -13,6 +13,11 @@ Standing = Literal[
     "suspect",  # A job whose last failure may be its own. Another one says nothing about the provider.
     "opening",  # A probe at the start of an order. It can only prove that its model answers.
 ]
+
+
+def is_refused_request(attempt: Attempt) -> bool:
+    """Whether the provider says that it will never take this request. It may be saying that of them all."""
+    return attempt.outcome == "impossible" and attempt.code in ("request_too_large", "request_filtered")
 
 
 class Demand(NamedTuple):

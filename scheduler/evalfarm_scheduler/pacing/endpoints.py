@@ -8,22 +8,23 @@ from collections.abc import Iterator
 from evalfarm_core.model.jobs import Attempt
 from evalfarm_core.model.roles import Model
 from evalfarm_core.settings.schema import Settings
-from evalfarm_scheduler.pacing.calls import Demand, Load, PacedCall, Standing
+from evalfarm_scheduler.pacing.calls import Demand, Load, PacedCall, Standing, is_refused_request
 from evalfarm_scheduler.pacing.circuit_breaker import CircuitBreaker
 from evalfarm_scheduler.pacing.pools import Pool
+from evalfarm_scheduler.pacing.stats import Flakiness
 
 _PROBE_GAP_SECONDS = 0.5
 _SILENT_PROBE_SECONDS = 10.0
 # One job can be told to wait for an hour, and that must not hold a whole pool unchecked.
 _LONGEST_UNCHECKED_HOLD = 15.0
 _HOLD_CHECK_DELAY = 1.0
-_FLAKINESS_DECAY = 0.98
 
 
 class Endpoint:
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
         self.breaker = CircuitBreaker()
+        self.flakiness = Flakiness()
         self.in_flight = 0
         self.answered_at = self.failed_at = -math.inf
         """When the latest call to be answered, and the latest to fail, were sent."""
@@ -33,15 +34,6 @@ class Endpoint:
         self._probe_due = -math.inf
         self._hold_check: float | None = None
         self._holds_trusted_until = -math.inf
-        self._results = self._recoveries = 0.0
-
-    @property
-    def flakiness(self) -> float:
-        """The share of recent results that came only after a failure.
-
-        Jobs that always fail never count here, so this measures failures that pass with time.
-        """
-        return self._recoveries / (self._results + 5) if self._recoveries >= 2 else 0.0
 
     @property
     def doubts_hold(self) -> bool:
@@ -86,9 +78,9 @@ class Endpoint:
             self._probe_due = now + _PROBE_GAP_SECONDS
         if attempt is None or attempt.outcome == "returned" or not self.pool.name:
             return
-        if attempt.outcome in ("done", "unusable") or (call.is_probe and attempt.outcome == "impossible"):
+        if attempt.outcome in ("done", "unusable"):
             self.answered(call)
-        elif attempt.outcome != "impossible" and call.standing != "opening":
+        elif (attempt.outcome != "impossible" or is_refused_request(attempt)) and call.standing != "opening":
             self._failed(call, attempt, now)
         if call.is_probe and self._hold_check is not None and call.stamp.sent >= self._hold_check:
             self._hold_check = None
@@ -102,10 +94,6 @@ class Endpoint:
             self.answered_at, self.failure = max(self.answered_at, call.stamp.sent), None
             if was_open:
                 self.pool.outage_ended()
-
-    def count_result(self, *, after_failure: bool) -> None:
-        self._results = _FLAKINESS_DECAY * self._results + 1
-        self._recoveries = _FLAKINESS_DECAY * self._recoveries + after_failure
 
     def try_again(self, now: float) -> None:
         """A run that starts or resumes may ask once, whatever the provider last said."""

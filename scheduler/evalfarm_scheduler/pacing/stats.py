@@ -81,3 +81,21 @@ class Counts:
             self.input_tokens += attempt.input_tokens
             self.output_tokens += attempt.output_tokens
             self.cost += cost or 0
+
+
+class Flakiness:
+    """Jobs that always fail never count here, so this measures failures that pass with time."""
+
+    _DECAY = 0.98
+
+    def __init__(self) -> None:
+        self._results = self._recoveries = 0.0
+
+    @property
+    def share(self) -> float:
+        """Of recent results, those that came only after a failure."""
+        return self._recoveries / (self._results + 5) if self._recoveries >= 2 else 0.0
+
+    def count_result(self, *, after_failure: bool) -> None:
+        self._results = self._DECAY * self._results + 1
+        self._recoveries = self._DECAY * self._recoveries + after_failure

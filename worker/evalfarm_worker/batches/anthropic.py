@@ -59,9 +59,14 @@ class AnthropicBatches:
 
     async def status(self, submission: Submission) -> Status:
         batch = await self._server.get(self._url(submission.batch))
-        finished = _total(batch) - (count(mapping(batch.get("request_counts")), "processing") or 0)
+        counts = mapping(batch.get("request_counts"))
         # `results_url` is not used, so that the key never follows an address from a response.
-        return Status(batch.get("processing_status") == "ended", finished, (submission.batch,))
+        return Status(
+            ended=batch.get("processing_status") == "ended",
+            finished=_total(batch) - (count(counts, "processing") or 0),
+            sources=(submission.batch,),
+            succeeded=count(counts, "succeeded") or 0,
+        )
 
     async def cancel(self, submission: Submission) -> None:
         await self._server.send("POST", self._url(submission.batch, "cancel"))

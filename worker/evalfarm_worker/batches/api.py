@@ -32,6 +32,8 @@ class Status(NamedTuple):
     rejected: Mapping[int, Response] = {}
     """By index, the requests for which the provider failed the whole batch before it ran any."""
     problem: BatchProblem | None = None
+    succeeded: int = 0
+    """How many replies the provider says that it has billed."""
 
 
 class Search(NamedTuple):

@@ -19,7 +19,7 @@ from evalfarm_core.records import Digest
 from evalfarm_core.settings.schema import Settings
 from evalfarm_worker.batches.api import BatchApi, Gone, Status, custom_id, index_of
 from evalfarm_worker.jobs.attempts import Ending, attempt_of, unexpected
-from evalfarm_worker.jobs.probe import probe_call
+from evalfarm_worker.jobs.probe import probe_call, was_let_in
 from evalfarm_worker.jobs.protocol import NO_REPLY, Work
 from evalfarm_worker.outcomes import FREE, PERHAPS_BILLED, NoResult
 from evalfarm_worker.providers.calls import Call, Reply, Response
@@ -40,7 +40,9 @@ class Results:
     """A batch's responses by job. They come in any order, and wait on disk so that jobs can go in theirs."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        self.answered = self.lost = False
+        self.lost = False
+        """Some responses that the provider may have billed are not here."""
+        self._succeeded = 0
         self._file = file
         self._offsets: dict[int, int] = {}
 
@@ -54,6 +56,7 @@ class Results:
                         self._add(found, response)
             except Gone:
                 self.lost = True
+        self.lost = (self.lost or self._succeeded < status.succeeded) and len(self._offsets) < submission.sent
 
     def get(self, index: int) -> Response | None:
         if index not in self._offsets:
@@ -65,9 +68,7 @@ class Results:
         if index not in self._offsets:
             self._offsets[index] = self._file.tell()
             self._file.write(json.dumps(response).encode() + b"\n")
-            self.answered |= (
-                response.status == 200 and isinstance(response.body, dict) and not response.body.get("error")
-            )
+            self._succeeded += response.status == 200
 
 
 @dataclass
@@ -85,6 +86,7 @@ class SubmittedJobs:
     check_threads: Executor
     structured: bool | None = None
     """After `collect`: whether the requests that could carry a schema, and were answered, did."""
+    _answered: bool = False
     _learned: dict[str, Any] = field(default_factory=dict)
 
     async def requests(self, api: BatchApi) -> list[bytes]:
@@ -107,19 +109,24 @@ class SubmittedJobs:
             requests.append(request)
         return requests
 
-    async def collect(self, api: BatchApi | None, status: Status | None) -> dict[str, Any]:
+    async def collect(
+        self, api: BatchApi | None, status: Status | None, *, accept_loss: bool = True
+    ) -> dict[str, Any]:
         """Store an entry for each job that came to something, and return the submission's new fields.
 
         `status` is None if no batch was created, or if the provider no longer knows the one that was.
+        Without `accept_loss`, it raises `NoResult` rather than give up on replies that were paid for.
         """
         with SpooledTemporaryFile(_SPOOL_BYTES) as file:
             results = Results(file)
             if api and status:
                 await results.download(api, self.submission, status)
+            if results.lost and not accept_loss:
+                raise NoResult("fault", "batch_lost")
             results.lost |= status is None
             segments = [await self._store(entries) async for entries in self._grouped(results)]
         adapted = self.submission.adapted | self._learned
-        return {"segments": tuple(segments), "answered": results.answered, "adapted": adapted}
+        return {"segments": tuple(segments), "answered": self._answered, "adapted": adapted}
 
     async def _grouped(self, results: Results) -> AsyncIterator[list[Entry]]:
         """By kind of body, since scoring reads judgments without transcripts."""
@@ -153,13 +160,14 @@ class SubmittedJobs:
         except NoResult as failure:
             if failure.code == "store_away":
                 raise
-            ending = failure
+            ending = None if job.episode == PROBE and was_let_in(failure) else failure
         except Exception as error:
             # One job's bug must not keep the rest of a paid batch from being collected.
             ending = unexpected(error, self.name.run, job)
             if receipt.bill == FREE and results.get(index):
                 receipt.bill = PERHAPS_BILLED
         attempt, body = attempt_of(job, self.submission.role, receipt, ending)
+        self._answered |= attempt.outcome in ("done", "unusable")
         # Unlike a live one, every attempt is stored: the scheduler learns of it in no other way.
         return Entry(attempt=attempt, body=body or Failure(kind="failure", detail=""))
 

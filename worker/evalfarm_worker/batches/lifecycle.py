@@ -144,7 +144,9 @@ class _Advance:
             try:
                 await self._api_of(role, model).check()
             except NoResult as failure:
-                if isinstance(failure, Gone) or failure.code in _SIGNS_OF_NO_ROUTE:
+                # Once the run has had a batch, the API is there, and a refusal has some other cause.
+                is_first = self._name.number == self._number == 0
+                if is_first and (isinstance(failure, Gone) or failure.code in _SIGNS_OF_NO_ROUTE):
                     failure.outcome, failure.code = "blocked", "no_batch_api"
                 return _problem(failure).model_copy(update={"model": (role, model)})
         return None
@@ -227,7 +229,7 @@ class _Advance:
             await self._not_found()
             return
         if status.ended:
-            await self._collect(status)
+            await self._collect_ended(status)
         elif not self._submission.cancelled and await self._control() is None:
             await api.cancel(self._submission)
             await self._update(cancelled=True)
@@ -244,10 +246,21 @@ class _Advance:
             raise NoResult("blocked", "batch_not_found")
         await self._collect(None)
 
-    async def _collect(self, status: Status | None) -> None:
+    async def _collect_ended(self, status: Status) -> None:
+        """Results can lag behind the status. Giving up on them at the first miss would pay for them twice."""
+        error, now = self._submission.error, self._worker.wall_clock()
+        was_missed = error is not None and error.code == "batch_lost"
+        try:
+            await self._collect(status, accept_loss=was_missed and now > self._submission.find_until)
+        except NoResult as failure:
+            if failure.code == "batch_lost" and not was_missed:
+                await self._update(find_until=now + LISTING_SECONDS)
+            raise
+
+    async def _collect(self, status: Status | None, *, accept_loss: bool = True) -> None:
         async with self._worker.transfers:
             jobs = await self._load_jobs()
-            fields = await jobs.collect(self._api() if status else None, status)
+            fields = await jobs.collect(self._api() if status else None, status, accept_loss=accept_loss)
         if jobs.structured is not None:
             style = RequestStyle(structured=jobs.structured)
             await self._in_thread(partial(self._store.swap_ref, self._style_ref, None, style))

@@ -78,6 +78,7 @@ class OpenAIBatches:
         status = Status(
             ended=batch.get("status") in _ENDED,
             finished=sum(count(counts, name) or 0 for name in ("completed", "failed")),
+            succeeded=count(counts, "completed") or 0,
             sources=tuple(
                 filter(None, (string(batch.get(name)) for name in ("output_file_id", "error_file_id")))
             ),

@@ -65,17 +65,19 @@ async def probe(model: Model, send: Callable[[Call], Awaitable[Reply]]) -> None:
         try:
             await send(call)
         except NoResult as failure:
-            refused = failure.code == "request_refused"
-            if _was_answered(failure) or (refused and _NAMES_THE_CAP.search(failure.words)):
+            if was_let_in(failure):
                 return
             # A refusal is free, and some models work only with their options.
-            if refused and call != whole:
+            if failure.code == "request_refused" and call != whole:
                 continue
             raise
         return
 
 
-def _was_answered(failure: NoResult) -> bool:
+def was_let_in(failure: NoResult) -> bool:
+    """Whether a probe that failed so has still shown that the provider serves us."""
+    if failure.code == "request_refused":
+        return bool(_NAMES_THE_CAP.search(failure.words))
     return failure.code in ("request_adapted", "reply_too_large", "unreadable_reply")
 
 
