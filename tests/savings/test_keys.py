@@ -82,6 +82,7 @@ def test_the_keys_and_the_requests_behind_them_are_pinned():
         {"actor": {"max_tokens": 9}},
         {"actor": {"options": {"reasoning_effort": "low"}}},
         {"actor": {"version": "2"}},
+        {"actor": {"default_cap": True}},
         {"learner": {"prompt": "Be brief."}},
     ],
 )

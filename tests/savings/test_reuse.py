@@ -12,6 +12,7 @@ from evalfarm_gate.runs.state import load_run
 from evalfarm_gate.scoring.sources import sources_of
 from evalfarm_simulator import Reply
 from tests.support.packs import BETTER, make_cases, with_regression
+from tests.support.scripted import completion
 
 PRICES = "input_price_per_million = 1\noutput_price_per_million = 4"
 CASES = make_cases(("train", "validation", "holdout"), 6)
@@ -109,6 +110,29 @@ def test_a_change_of_model_that_shows_only_in_a_confirmation_starts_the_run_agai
     run = farm.experiment("compare", cases, BETTER, "--reuse", exit=1)
     assert (run["usage"]["reused"], run["splits"]["validation"]["actor_models"]) == (0, ["next-snapshot"])
     assert farm.json("verify")["ok"]
+
+
+def test_results_that_were_asked_for_in_another_form_are_not_reused(farm):
+    compare(farm)
+    farm.configure(provider_extra="alternating_roles = true", role_extra=PRICES)
+    assert compare(farm)[1] == (12, 12)
+
+
+def test_judgments_without_a_schema_are_not_paired_with_ones_that_had_it(farm):
+    refusal = Reply.error(400, message="response_format is not supported")
+    farm.simulator.behaviour.intercept = lambda call: refusal if "response_format" in call.body else None
+    compare(farm)
+    farm.simulator.behaviour.intercept = None
+    assert compare(farm, OTHER)[1] == (6, 12)
+
+
+def test_a_reply_to_a_prompt_that_the_server_cut_is_not_reused(farm):
+    cut = completion("What have you tried?", model="evalfarm-simulated-actor", usage={"prompt_tokens": 300})
+    farm.simulator.behaviour.intercept = lambda call: Reply.raw(cut) if call.role == "actor" else None
+    long = [CASES[0] | {"messages": [{"role": "user", "content": "Count the parts. " * 500}]}]
+    assert "prompt_cut" in json.dumps(farm.json("teaching-bench", "--cases", farm.pack(long)))
+    farm.simulator.behaviour.intercept = None
+    assert farm.json("teaching-bench", "--cases", "pack.jsonl", "--reuse")["usage"]["reused"] == 0
 
 
 def test_a_promotion_neither_takes_nor_gives_results(farm):

@@ -39,6 +39,9 @@ class Model(Record):
     """Names in the provider's replies that count as this one model."""
     version: str | None = None
     """What the settings call the code of an application."""
+    form: dict[str, Any] = {}
+    """The provider's settings that shape or route a request, as they were when the run began. They keep
+    results that were asked for differently from being reused. Workers read the settings afresh."""
     batch: bool = False
     """It is called through the provider's batch API, at that API's prices."""
     prices: Prices | None = None

@@ -38,6 +38,14 @@ PLACEHOLDER_MODEL = "your-model-name"
 _SET_BY_THE_FARM = {"model", "messages", "system", "stream", "n", "max_tokens", "max_completion_tokens"}
 # What both vendors charge to write a cache entry, against the price of input.
 _CACHE_WRITE_FACTOR = 1.25
+_FORM_OF_A_REQUEST = {
+    "headers_env",
+    "api_version",
+    "max_tokens_field",
+    "structured_output",
+    "alternating_roles",
+    "later_system_messages",
+}
 _FRAMING_HEADERS = {"content-length", "content-type", "transfer-encoding"}
 # Error messages quote the variable's name, so a pasted key must not pass for one. Real names have no run
 # of 30 mixed letters and digits.
@@ -373,6 +381,7 @@ class Settings(_Section):
             subject=None if role == "actor" else self.run.subject,
             served_as=tuple(section.served_as),
             version=provider.version,
+            form=provider.model_dump(include=_FORM_OF_A_REQUEST, exclude_defaults=True),
             traits=None if traits == BUILT_IN.get(provider.api) else traits,
         )
         is_listed = not traits.application and has_standard_prices(section.options)

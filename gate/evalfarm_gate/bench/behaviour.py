@@ -10,7 +10,7 @@ from typing import NamedTuple
 from evalfarm_core.api.bench import BehaviourSummary, RunScore
 from evalfarm_core.api.runs import RunDocument
 from evalfarm_core.model.cases import Split
-from evalfarm_core.model.roles import ExecutionKind
+from evalfarm_core.model.roles import ExecutionKind, Model
 from evalfarm_core.records import canonical_bytes
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.runs.state import Run, load_run, run_ids
@@ -19,6 +19,11 @@ from evalfarm_storage.prefetch import prefetched
 
 _SCORED = ("completed", "accepted", "rejected")
 _RUNS_LISTED = 20
+# Release 0.1.0 froze none of these, and its runs belong with later ones of the same settings.
+_NO_PART_OF_THE_SETUP = {
+    name: Model.model_fields[name].default
+    for name in ("prices", "batch", "default_cap", "served_as", "traits", "form")
+}
 
 
 class _Alike(NamedTuple):
@@ -63,7 +68,7 @@ def _scores(run: Run) -> Iterator[tuple[_Alike, RunScore]]:
         served = document.splits[split] if split else None
         asked = run.spec.actor_of(revision) if revision else models["actor"]
         called = (asked, *filter(None, (models.get("judge"), models.get("learner"))))
-        setup = tuple(canonical_bytes(each.model_copy(update={"prices": None})) for each in called)
+        setup = tuple(canonical_bytes(each.model_copy(update=_NO_PART_OF_THE_SETUP)) for each in called)
         own = [arm.served for arm in served.arms if arm.revision == revision] if served else []
         actor = ", ".join(own[0] if own else served.actor_models if served else ()) or asked.name
         judge = ", ".join(served.judge_models if served else ()) or asked_judge

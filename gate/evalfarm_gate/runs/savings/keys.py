@@ -22,7 +22,7 @@ KEY_VERSION = 1
 
 _SEEN_BY_NO_MODEL = frozenset({"family", "split", "domain", "metadata"})
 _SEEN_BY_THE_JUDGE_ALONE = frozenset({"rubric", "reference"})
-_NOT_IN_THE_REQUEST = frozenset({"batch", "prices", "served_as", "default_cap", "traits"})
+_NOT_IN_THE_REQUEST = frozenset({"batch", "prices", "served_as", "traits"})
 _LAYOUT = frozenset({"format", "run", "number", "parts", "arms", "models", "sources"})
 
 

@@ -73,14 +73,13 @@ def chains_of(store: Store, manifest: Digest) -> dict[int, Chain]:
 
 
 def served_by(model: Model, body: object) -> frozenset[str]:
-    """The models that a result says served it, with aliases made one."""
-    names = (
-        body.actor_models
-        if isinstance(body, Execution)
-        else (body.judge_model,)
-        if isinstance(body, Judgment)
-        else ()
-    )
+    """The models that a result says served it, with aliases made one.
+
+    A judge that was asked without a schema counts as another, since a run has one way of asking it.
+    """
+    if isinstance(body, Judgment) and body.judge_model:
+        return frozenset({model.canonical(body.judge_model) + " (no schema)" * (body.judge_schema is False)})
+    names = body.actor_models if isinstance(body, Execution) else ()
     return frozenset(model.canonical(name) for name in names if name)
 
 
@@ -139,9 +138,12 @@ class Lookup:
         self._unmatched[self._order.slot(episode).arm] -= 1
 
     def _is_current(self, role: Role, episode: int, ref: ResultRef) -> bool:
-        """Whether it was served by the same model as the newest result that has been seen."""
-        model = self._order.model(role, episode)
-        served = served_by(model, self._entries.get(ref).body)
+        """Whether it read its whole prompt, and was served by the same model as the newest result so far."""
+        model, body = self._order.model(role, episode), self._entries.get(ref).body
+        # The cure for a cut prompt is a setting of the server's, which no key can see.
+        if isinstance(body, Execution | Judgment) and "prompt_cut" in body.flags:
+            return False
+        served = served_by(model, body)
         return not served or (
             len(served) == 1 and self._served.setdefault(identity(role, model), served) == served
         )
