@@ -84,7 +84,9 @@ class Vendor:
         if text is None:
             (state,) = world.observer.mirror.runs.values()
             batch = SimpleNamespace(role=role, order=SimpleNamespace(digest=state["stages"][-1]["order"]))
-            call = SimpleNamespace(request=messages.Request(system, tuple(turns)))
+            call = SimpleNamespace(
+                model=SimpleNamespace(name=role), request=messages.Request(system, tuple(turns))
+            )
             text = world.models.reply(batch, None, call, role).text
         usage = {"input_tokens": _INPUT_TOKENS, "output_tokens": min(_OUTPUT_TOKENS, body["max_tokens"])}
         if path == "/v1/messages":

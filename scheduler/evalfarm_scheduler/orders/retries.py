@@ -96,6 +96,10 @@ class RetryPolicy:
         for history in self._undecided.values():
             for charge, _ in history.undecided:
                 charge.fault = "endpoint"
+        # A job that has used no attempt was waiting for the provider, which the resume is meant to try.
+        for job in self._histories:
+            if job.state == "backing_off" and not self._used(job):
+                self._queue.release(job)
 
     def take(self, attempt: Attempt, call: Call | None, retry_after: float, now: float) -> None:
         """`attempt` is at its episode's present job. `call` is the one in flight that it ends, if any."""
