@@ -149,6 +149,17 @@ def test_results_that_never_appear_are_asked_for_again(workspace, monkeypatch):
     assert (actor["calls"], actor["unsure_calls"]) == (6, 6)
 
 
+def test_an_account_that_is_refused_in_mid_run_is_not_taken_for_a_missing_api(workspace, monkeypatch):
+    set_up(workspace)
+    batches, frozen = workspace.simulator.batches, Response(422, b'{"error": "Ledger 7 is frozen."}')
+    serve = batches.serve
+    monkeypatch.setattr(
+        batches, "serve", lambda each: frozen if workspace.calls and each.query == "limit=1" else serve(each)
+    )
+    error = bench(workspace, exit=5)["error"]
+    assert (error["code"], "Ledger 7" in error["message"]) == ("provider_unavailable", True)
+
+
 def test_replies_of_a_second_model_are_set_aside(workspace):
     set_up(workspace)
     odd = TRAIN[-1]["messages"][0]["content"]

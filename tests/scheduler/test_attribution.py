@@ -142,6 +142,13 @@ def test_a_second_actor_model_whose_every_job_fails_pauses_the_run():
     assert "main/cheap" in farm.halted(run, seconds=60).message
 
 
+def test_one_case_that_is_always_refused_for_credit_goes_missing():
+    farm = VirtualFarm(make_settings(LIMITED, run={"max_attempts": 2}))
+    farm.provider.rule = lambda ask: Answer("blocked", "quota_exhausted") if ask.episode == 3 else None
+    farm.finish(run := farm.submit(10))
+    assert run.missing() == {3: "quota_exhausted"}
+
+
 def test_credit_that_covers_only_a_probe_is_used_up():
     farm = VirtualFarm(make_settings(LIMITED, run={"max_attempts": 1}))
     spent = Answer("blocked", "quota_exhausted")

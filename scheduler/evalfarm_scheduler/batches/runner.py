@@ -8,7 +8,7 @@ from functools import partial
 from random import Random
 from typing import NamedTuple
 
-from evalfarm_core.errors import EvalfarmError, Unreachable
+from evalfarm_core.errors import Unreachable
 from evalfarm_core.protocol.broker import OrderName
 from evalfarm_core.protocol.run_control import OpenBatch, PauseReason, Progress, RunControl
 from evalfarm_core.protocol.submissions import BatchProblem
@@ -18,7 +18,7 @@ from evalfarm_scheduler.batches.tasks import Due, Tasks
 from evalfarm_scheduler.batches.work import BatchWork
 from evalfarm_scheduler.context import Context
 from evalfarm_scheduler.orders.journal import Fenced
-from evalfarm_scheduler.orders.pause_reasons import model_changed
+from evalfarm_scheduler.orders.pause_reasons import model_changed, no_workers, order_failed
 from evalfarm_scheduler.orders.progress import ProgressWriter
 from evalfarm_scheduler.runtime.background import BackgroundTask
 from evalfarm_storage.store import Store
@@ -172,15 +172,7 @@ class BatchRunner:
 
     def _failed(self, error: Exception) -> _View:
         """One order's trouble must not reach the others. It is tried again when the run is resumed."""
-        if isinstance(error, EvalfarmError):
-            message = error.message
-        else:
-            _log.error("order_failed", extra={"run": self._name.run}, exc_info=error)
-            message = (
-                f"The scheduler could not go on with this run ({type(error).__name__}); its log names the "
-                "place. Run `evalfarm verify`, then resume the run."
-            )
-        halt = PauseReason(code="damaged", message=message)
+        halt = order_failed(error, self._name, self._context.settings)
         return _View(self._control, Progress(epoch=self._epoch, updated=0, expected=0, halt=halt))
 
     def _on_step(self, now: float, view: _View) -> None:
@@ -199,11 +191,7 @@ class BatchRunner:
         if self._context.fleet.alive(now):
             self._staffed_at = now
         if now - self._staffed_at >= run.outage_seconds:
-            message = (
-                f"No worker has been heard for {run.outage_seconds:g} s. Start one with `evalfarm worker`, "
-                "then resume the run."
-            )
-            return PauseReason(code="no_workers", message=message)
+            return no_workers(self._context)
         if view is None or self._stepping.busy or self.tasks.changed:
             return None
         for number, watch in self.tasks.watches.items():

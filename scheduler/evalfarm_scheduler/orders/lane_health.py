@@ -19,7 +19,8 @@ class LaneHealth:
         self.code = ""
         self.outage_since = math.inf
         """Since when its jobs have waited for the endpoint to answer again."""
-        self.answers = 0
+        self.latest_answered = -1
+        """The highest serial among the calls of its jobs that were answered."""
         self._episodes: set[int] = set()
         """Those that have failed since the last answer."""
         self._rest_until = -math.inf
@@ -33,8 +34,8 @@ class LaneHealth:
     def sent(self, now: float) -> None:
         self._rest_until = now + _REST_SECONDS
 
-    def answered(self) -> None:
-        self.answers += 1
+    def answered(self, serial: int) -> None:
+        self.latest_answered = max(self.latest_answered, serial)
         self.reset()
 
     def reset(self) -> None:

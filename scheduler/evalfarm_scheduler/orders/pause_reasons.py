@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 import shlex
 from typing import NamedTuple
 
+from evalfarm_core.errors import EvalfarmError
 from evalfarm_core.model.failure_codes import cause_of
 from evalfarm_core.model.roles import Model, Role
+from evalfarm_core.protocol.broker import OrderName
 from evalfarm_core.protocol.run_control import PauseReason
 from evalfarm_core.settings.schema import Settings
 from evalfarm_scheduler.context import Context
@@ -16,6 +19,7 @@ from evalfarm_scheduler.orders.served_models import ModelChange
 from evalfarm_scheduler.orders.waiting import waiting_for
 
 _OWN_PAUSE_CODES = ("quota_exhausted", "bad_credentials", "missing_key", "unknown_model")
+_log = logging.getLogger(__name__)
 
 
 class Timers(NamedTuple):
@@ -38,9 +42,7 @@ def pause_reason(context: Context, work: OrderExecution, timers: Timers, now: fl
     if change := work.served.change:
         return model_changed(change)
     if now - max(timers.started, timers.had_workers) >= run.outage_seconds:
-        advice = "Start one with `evalfarm worker`" if context.broker.connected else "Bring the broker back"
-        message = f"No worker has been heard for {run.outage_seconds:g} s. {advice}, then resume the run."
-        return PauseReason(code="no_workers", message=message)
+        return no_workers(context)
     for lane in work.queue.lanes.values():
         if lane.role and lane.model:
             text = _Explanation(context.settings, work.name.project, lane.role, lane.model, lane)
@@ -189,6 +191,25 @@ class _Explanation(NamedTuple):
                 "the address that it began with. Start a new run to use the new one."
             )
         return PauseReason(code=code, message=f"{problem}{_providers_words(self.lane)} {advice}".rstrip())
+
+
+def no_workers(context: Context) -> PauseReason:
+    seconds = context.settings.run.outage_seconds
+    advice = "Start one with `evalfarm worker`" if context.broker.connected else "Bring the broker back"
+    message = f"No worker has been heard for {seconds:g} s. {advice}, then resume the run."
+    return PauseReason(code="no_workers", message=message)
+
+
+def order_failed(error: Exception, name: OrderName, settings: Settings) -> PauseReason:
+    """For an error in handling one order. One that was not foreseen is logged."""
+    if isinstance(error, EvalfarmError):
+        return PauseReason(code="damaged", message=error.message)
+    _log.error("order_failed", extra={"run": name.run}, exc_info=error)
+    return PauseReason(
+        code="damaged",
+        message=f"The scheduler could not go on with this run ({type(error).__name__}); its log names the "
+        f"place. Run {command('verify', name.project, settings)}, then resume the run.",
+    )
 
 
 def model_changed(change: ModelChange) -> PauseReason:

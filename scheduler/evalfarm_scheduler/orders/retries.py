@@ -43,7 +43,8 @@ class _History:
     throttled_calls: set[int] = field(default_factory=set)
     failed_at: float = 0.0
     retry_at: float = 0.0
-    answers_at_quota: int | None = None
+    first_without_quota: int | None = None
+    """The serial of its first call that was refused for want of quota."""
 
 
 class RetryPolicy:
@@ -107,7 +108,7 @@ class RetryPolicy:
         is_awaited = job is not None and call is not None and job.state == "sent"
         needs_witness = is_awaited and is_refused_request(attempt)
         if attempt.outcome in ("done", "unusable", "impossible") and not needs_witness:
-            self._settle(attempt, job)
+            self._settle(attempt, job, call)
             return
         self._recorder.spend_only(attempt)
         if not (is_awaited and call and job):
@@ -136,10 +137,10 @@ class RetryPolicy:
         for job, history in list(self._undecided.items()):
             self._decide(job, history, now)
 
-    def _settle(self, attempt: Attempt, job: OpenJob | None) -> None:
+    def _settle(self, attempt: Attempt, job: OpenJob | None, call: Call | None) -> None:
         history = self._histories.get(job) if job else None
         if job and attempt.outcome != "impossible":
-            self.lanes[self._queue.lane(job)].answered()
+            self.lanes[self._queue.lane(job)].answered(call.paced.serial if call else -1)
             if self._failed_cases:
                 self._failed_cases.pop(self._queue.case_of(job), None)
             recovered = bool(history and history.latest and history.latest.fault != "endpoint")
@@ -170,9 +171,11 @@ class RetryPolicy:
         if is_throttle:
             history.throttled_calls.add(call.paced.stamp.serial)
         if attempt.code == "quota_exhausted" and charge.fault != "endpoint":
-            if history.answers_at_quota == self.lanes[lane].answers:
+            # Credit may be left for a probe alone, so only a real job's answer shows that there is some.
+            if history.first_without_quota is None:
+                history.first_without_quota = charge.serial
+            elif self.lanes[lane].latest_answered < history.first_without_quota:
                 self.out_of_quota, charge = lane, Charge(0, 0, fault="endpoint")
-            history.answers_at_quota = self.lanes[lane].answers
         is_refusal = is_throttle or attempt.code in ("overloaded", "quota_exhausted")
         history.refusals += is_refusal
         if charge.fault != "endpoint" and attempt.role and not (is_throttle or is_refused_request(attempt)):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 from functools import partial
 
-from evalfarm_core.errors import Damaged, EvalfarmError
 from evalfarm_core.protocol.broker import OrderName
 from evalfarm_core.protocol.run_control import PauseReason, Progress, RunControl
 from evalfarm_core.records import Digest
@@ -96,16 +95,8 @@ class OrderRunner:
         self._inherited = True
         if isinstance(error, Fenced):
             _log.warning("journal_fenced", extra={"run": self.name.run})
-        elif isinstance(error, EvalfarmError):
-            self.pause(PauseReason(code="damaged", message=error.message))
         else:
-            _log.error("order_failed", extra={"run": self.name.run}, exc_info=error)
-            verify = pause_reasons.command("verify", self.name.project, self._context.settings)
-            message = (
-                f"The scheduler could not go on with this run ({type(error).__name__}); its log names the "
-                f"place. Run {verify}, then resume the run."
-            )
-            self.pause(PauseReason(code=Damaged.default_code, message=message))
+            self.pause(pause_reasons.order_failed(error, self.name, self._context.settings))
 
     def publish(self, now: float) -> None:
         work = self.work

@@ -11,18 +11,7 @@ from urllib.parse import quote, urlsplit
 from evalfarm_core.protocol.submissions import Submission
 from evalfarm_worker.batches.api import Gone, Search, Server, Status, as_json, id_in, index_of
 from evalfarm_worker.providers.calls import Response, count, malformed, mapping, sequence, string
-
-# A result has no HTTP status, so its error's type stands for the one that a live call would have had.
-_STATUSES = {
-    "invalid_request_error": 400,
-    "authentication_error": 401,
-    "billing_error": 402,
-    "permission_error": 403,
-    "not_found_error": 404,
-    "request_too_large": 413,
-    "rate_limit_error": 429,
-    "overloaded_error": 529,
-}
+from evalfarm_worker.providers.failures import status_of
 
 
 class AnthropicBatches:
@@ -78,7 +67,7 @@ class AnthropicBatches:
                 yield name, Response(200, {}, result.get("message"))
             elif result.get("type") == "errored":
                 kind = string(mapping(mapping(result.get("error")).get("error")).get("type"))
-                yield name, Response(_STATUSES.get(kind, 500), {}, result.get("error"))
+                yield name, Response(status_of({kind}), {}, result.get("error"))
 
     async def delete(self, submission: Submission) -> None:
         if submission.batch:

@@ -144,12 +144,17 @@ class _Advance:
             try:
                 await self._api_of(role, model).check()
             except NoResult as failure:
-                # Once the run has had a batch, the API is there, and a refusal has some other cause.
-                is_first = self._name.number == self._number == 0
-                if is_first and (isinstance(failure, Gone) or failure.code in _SIGNS_OF_NO_ROUTE):
+                seems_absent = isinstance(failure, Gone) or failure.code in _SIGNS_OF_NO_ROUTE
+                if seems_absent and not await self._in_thread(partial(self._has_had_a_batch, control)):
                     failure.outcome, failure.code = "blocked", "no_batch_api"
                 return _problem(failure).model_copy(update={"model": (role, model)})
         return None
+
+    def _has_had_a_batch(self, control: RunControl) -> bool:
+        """If the run has, the API is there, and a refusal has some other cause. It waits for the store."""
+        earlier = control.assignment.earlier.values() if control.assignment else ()
+        submissions = filter(None, map(self._submissions.read, range(self._number)))
+        return any(spend.calls for spend in earlier) or any(held.value.batch for held in submissions)
 
     async def _create(self) -> bool:
         """False if no job turned out to need a call."""

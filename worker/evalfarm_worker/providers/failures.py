@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -105,13 +105,16 @@ _KEY = _kind(
     "invalid_api_key authentication_error api_key_invalid",
     r"api key (not valid|expired)|(incorrect|invalid|pass a valid) api key",
 )
-# For an error that came with HTTP 200 and no number of its own.
 _STATUSES = {
     "rate_limit_exceeded": 429,
     "rate_limit_error": 429,
     "slow_down": 429,
     "resource_exhausted": 429,
+    "overloaded_error": 529,
+    "authentication_error": 401,
+    "billing_error": 402,
     "permission_error": 403,
+    "request_too_large": 413,
     "not_found_error": 404,
     "invalid_request_error": 400,
     "invalid_prompt": 400,
@@ -145,10 +148,14 @@ def error_in(response: Response) -> ProviderError | None:
     said = (error, outer.get("message"), outer.get("Message"), outer.get("detail"), body)
     fields = _unwrapped(mapping(error) or outer | {"message": next(filter(None, map(string, said)), "")})
     if succeeded:
-        own, codes = count(mapping(error) or outer, "code"), _codes(fields)
-        named = next((meant for code, meant in _STATUSES.items() if code in codes), 500)
-        status = own if own and 400 <= own < 600 else named
+        own = count(mapping(error) or outer, "code") or 0
+        status = own if 400 <= own < 600 else status_of(_codes(fields))
     return ProviderError(_classify(status, fields, response.headers), status, fields)
+
+
+def status_of(codes: Container[str]) -> int:
+    """The HTTP status that an error stands for, when it came inside a 200 or a batch's results."""
+    return next((status for code, status in _STATUSES.items() if code in codes), 500)
 
 
 def _unwrapped(fields: dict[str, Any]) -> dict[str, Any]:
