@@ -591,6 +591,8 @@ def test_loopback_never_goes_through_a_proxy(server, monkeypatch):
         ("Well\n[THINK]4[/THINK]\nTry it. <think>4</think> Now.", "Well\n\nTry it. Now."),
         ("好。<think>是4</think>试试。", "好。试试。"),
         ("Like so:\n```\n<think>\na\n</think>\n```\n", None),
+        ("[Thinking] Hmm.", None),
+        ("<verdict>No</verdict>\n<reason>Too late.</reason>", None),
         ("Wrap it in <think>and</think> tags.", None),
         ("Open it.\n<think> is the tag.", None),
     ],

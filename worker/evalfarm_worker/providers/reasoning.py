@@ -5,27 +5,28 @@ from __future__ import annotations
 import re
 
 _NAMES = (
-    r"(?:\w{1,20}:)?(?:(?:ant)?think(?:ing)?|thoughts?|reason(?:ing)?|scratch_?pad|chain[_-]of[_-]thought"
+    r"(?:\w{1,20}:)?(?:(?:ant)?think(?:ing)?|thoughts?|reasoning|scratch_?pad|chain[_-]of[_-]thought"
     r"|(?:thought|thinking|reasoning)_process|(?:inner|internal)_(?:monologue|thoughts?|reasoning))"
 )
 _TAG = rf"<(?P<tag>{_NAMES})(?:\s[^<>]{{0,200}})?>"
 # The special tokens of chat templates, where a server does not parse them, and what closes each.
 _MARKERS = {
-    "[think]": "[/think]",
-    "[thinking]": "[/thinking]",
-    "[thought]": "[/thought]",
+    "[THINK]": "[/THINK]",
+    "[THINKING]": "[/THINKING]",
+    "[THOUGHT]": "[/THOUGHT]",
     "◁think▷": "◁/think▷",
     "<|think|>": "<|/think|>",
     "<|thinking|>": "<|/thinking|>",
     "<|begin_of_thought|>": "<|end_of_thought|>",
-    "<|start_thinking|>": "<|end_thinking|>",
+    "<|START_THINKING|>": "<|END_THINKING|>",
     "<|inner_prefix|>": "<|inner_suffix|>",
     "<|channel>thought": "<channel|>",
     "<|channel|>analysis": "<|channel|>final<|message|>",
     "<|start|>assistant<|channel|>analysis": "<|channel|>final<|message|>",
     '<details type="reasoning"': "</details>",
 }
-_OPENING = rf"(?:{_TAG}|(?P<marker>(?a:{'|'.join(map(re.escape, _MARKERS))})))"
+# Their case matters: "[Thinking] Hmm" is a stage direction.
+_OPENING = rf"(?:{_TAG}|(?P<marker>(?-i:{'|'.join(map(re.escape, _MARKERS))})))"
 _OPENS_THE_TEXT = re.compile(rf"\s*+{_OPENING}", re.IGNORECASE)
 # These tags are reasoning only before a reply. A tutor may write a whole reply inside one.
 _PREAMBLE = re.compile(r"\s*+<(analysis|reflection)>.*?</\1>\s*+(?=\S)", re.IGNORECASE | re.DOTALL)
@@ -75,6 +76,6 @@ def _without_later_thinking(text: str) -> str:
 
 def _end_of(opened: re.Match[str]) -> int | None:
     """Where the reasoning that opens here ends, if it does."""
-    closing = rf"</{opened['tag']}\s*>" if opened["tag"] else re.escape(_MARKERS[opened["marker"].lower()])
+    closing = rf"</{opened['tag']}\s*>" if opened["tag"] else re.escape(_MARKERS[opened["marker"]])
     closed = re.compile(closing, re.IGNORECASE).search(opened.string, opened.end())
     return closed.end() if closed else None
