@@ -197,6 +197,19 @@ def test_batches_shrink_to_the_limits_on_size_and_queue(workspace, monkeypatch):
     assert (run["usage"]["calls"], workspace.calls, workspace.simulator.batches.kept) == (12, 12, [])
 
 
+def test_requests_that_outgrow_a_batch_do_not_then_wait_for_each_other(workspace, monkeypatch):
+    set_up(workspace)
+    monkeypatch.setattr(jobs, "MAX_BATCH_BYTES", 1)
+    submit, most_open = work.BatchWork._submit, []
+
+    def counting(self, draft):
+        submit(self, draft)
+        most_open.append(sum(each.role == "actor" for each in self.pending))
+
+    monkeypatch.setattr(work.BatchWork, "_submit", counting)
+    assert (bench(workspace)["usage"]["calls"], max(most_open) >= 3) == (12, True)
+
+
 def test_a_large_order_stops_at_a_pilot_that_fails(workspace, monkeypatch):
     set_up(workspace)
     monkeypatch.setattr(work, "MAX_REQUESTS", 4)

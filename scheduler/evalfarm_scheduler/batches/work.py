@@ -179,6 +179,9 @@ class BatchWork:
                 self._journal([batch.note(attempt) for attempt in self._read(submission, digest)])
         for episode in episodes:
             self._held[episode] = False
+        if 0 < submission.sent < submission.calls:
+            # Images are far larger than their steps say. Batches that fit can be open side by side.
+            lane.batch_size = min(lane.batch_size, submission.size * submission.sent / submission.calls)
         adapted = bool(submission.adapted.items() - lane.adapted.items())
         lane.adapted |= submission.adapted
         lane.wants_probe = batch.failed is not None or (lane.wants_probe and not submission.sent)
