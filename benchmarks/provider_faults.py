@@ -70,15 +70,15 @@ def neighbour(limit: float | None, seed: int) -> float:
 
 
 def split_is_lost(seed: int) -> bool:
-    """From some time in its first 5 s, 30 to 50% of the calls fail for 45 s."""
-    farm = VirtualFarm(make_settings({"requests_per_minute": 300}), seed=seed)
+    """A split of 50 episodes. From some time in its first 5 s, 30 to 50% of the calls fail for 45 s."""
+    farm = VirtualFarm(make_settings({"requests_per_minute": 150}), seed=seed)
     start, share = farm.random.uniform(0, 5), farm.random.uniform(0.3, 0.5)
 
     def rule(_: Any) -> Answer | None:
         is_bad = start <= farm.timeline.now < start + 45 and farm.random.random() < share
         return SERVER_ERROR if is_bad else None
 
-    farm.provider.rule, run = rule, farm.submit(CASES_A_SPLIT, arms=2)
+    farm.provider.rule, run = rule, farm.submit(25, arms=2)
     farm.run_until(lambda: run.progress.manifest or run.halt, 3600, step=1)
     return bool(run.halt or run.progress.missing)
 
@@ -94,7 +94,7 @@ def virtual(splits: int) -> dict[str, str]:
     for name, known in (("known limit", 840), ("no rate limit", None)):
         figures[f"Neighbour's rate, {name}"] = f"{mean(neighbour(known, seed) for seed in seeds):.0%}"
     # Nothing below is timed, and ticks are most of the cost.
-    virtual_farm.TICK_SECONDS = 0.1
+    virtual_farm.TICK_SECONDS = 0.2
     figures["Splits lost or paused"] = f"{sum(map(split_is_lost, range(splits)))} of {splits:,}"
     return figures
 
