@@ -8,6 +8,7 @@ from evalfarm_scheduler.batches import work
 from evalfarm_simulator import Reply
 from evalfarm_simulator.wire import Response
 from evalfarm_worker.batches import jobs, lifecycle
+from tests.agents.test_images import drawing, inline, row
 from tests.support.packs import BETTER, make_cases
 from tests.support.servers import wait_until
 
@@ -52,6 +53,23 @@ def test_conversations_go_by_batch_at_half_the_price_through_lost_replies_and_ex
     assert run["usage"]["cost"] == run["savings"]["batch"] == pytest.approx(tokens / 2e6)
     assert (behaviour.replies_to_lose, simulator.batches.kept, run["open_batches"]) == (0, [], [])
     assert workspace.json("verify")["ok"]
+
+
+@pytest.mark.parametrize("api", [*APIS, "openai-responses"])
+def test_tools_and_images_go_by_batch(workspace, api):
+    set_up(workspace, api).requests_to_expire = 1
+    images, tools = [], [{"name": "find", "description": "Finds the lesson.", "result": "Eighths"}]
+
+    def calling(call):
+        images.extend(call.images)
+        return Reply(tool_calls=[("find", {})]) if call.tools and not call.tool_results else None
+
+    workspace.simulator.behaviour.intercept = calling
+    run = bench(
+        workspace, [row("both", {"type": "text", "text": "Why?"}, inline(drawing(1))) | {"tools": tools}]
+    )
+    assert (run["usage"]["calls"], workspace.calls, images) == (3, 3, [drawing(1)] * 3)
+    assert "Eighths" in workspace.run("runs", "export", run["id"], "--format", "jsonl").out
 
 
 def test_auto_improve_sends_every_role_by_batch_and_warns_of_the_holdout(workspace):
