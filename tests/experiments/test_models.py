@@ -57,7 +57,7 @@ def test_a_model_is_promoted_inherited_and_rolled_back_like_any_other_change(wor
     assert f'"{SMALL}"' in summary
     assert f"{ACTOR}, {SMALL}" not in summary
 
-    workspace.json("revision", "rollback")
+    assert f"[actor] takes the place of simulated/{SMALL}" in workspace.run("revision", "rollback").out
     called = actors_called(workspace)
     bench(workspace)
 

@@ -50,7 +50,8 @@ def test_a_search_finds_several_habits_and_only_its_finalist_leaves_training(wor
     assert (len(known["snapshots"]), len(accepted)) == (2, 3)
     assert workspace.json("verify")["verdicts"] == 1
 
-    printed = workspace.run("runs", "show", run["id"]).out
+    printed = workspace.run("runs", "show", run["id"], "--markdown", "comment.md").out
+    assert (workspace.folder / "comment.md").read_text().count("** (added): ") == 3
     page = workspace.serve(working=False).get(f"/projects/default/runs/{run['id']}").text
     for text in (printed, page):
         assert all(words in text for words in ("not evidence", "dropped as a duplicate", "Hypothesis"))

@@ -129,3 +129,8 @@ def test_a_check_that_hangs_or_crashes_holds_up_no_other():
     over.set()
     assert [finding.status for finding in found] == ["failed", "failed", "ok"]
     assert KEY not in str(found)
+
+
+def test_a_long_name_does_not_run_into_its_finding(workspace):
+    workspace.configure('[models.much-cheaper]\nprovider = "simulated"\nmodel = "evalfarm-simulated-actor"\n')
+    assert "models.much-cheaper  evalfarm-simulated-actor" in workspace.run("doctor").out

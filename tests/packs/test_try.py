@@ -85,7 +85,12 @@ def test_with_no_settings_it_says_what_to_add_and_flags_are_enough(folder, monke
 
     monkeypatch.setenv("OPENAI_BASE_URL", folder.simulator.url)
     assert folder.json(*TRY, *flags, "--plan")["calls"] == 24
+    assert (
+        "rename evalfarm-try.toml" in folder.json(*TRY, *flags, "--max-cost", 1, exit=2)["error"]["message"]
+    )
+    assert "--config evalfarm-try.toml" in folder.run(*TRY, *flags, "--detach").err
     paused = folder.run(*TRY, *flags, "--max-calls", 5)
+    assert "change its flag" not in paused.out
     command = paused.out[paused.out.index("evalfarm runs resume") :].splitlines()[0].replace("HIGHER", "24")
     assert folder.json(*shlex.split(command)[1:])["splits"]["train"]["score"] == 0.5
 

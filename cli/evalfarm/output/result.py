@@ -6,7 +6,7 @@ import json
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -35,12 +35,20 @@ def wants_json() -> bool:
     return bool(click.get_current_context().meta.get("json"))
 
 
+def farm_flags() -> dict[str, str]:
+    """Those that were typed. A setting from the environment also reaches the next command."""
+    context = click.get_current_context(silent=True)
+    typed = context.meta if context else {}
+    return {f"--{name}": typed[name] for name in ("url", "config", "project") if typed.get(name)}
+
+
 @dataclass(frozen=True)
 class Output:
     document: Any
     """For --json: JSON values and pydantic models, nested freely."""
     render: Callable[[Terminal], None]
     exit_code: int = 0
+    farm: dict[str, str] = field(default_factory=farm_flags)
 
 
 def moment(timestamp: str) -> str:
@@ -54,7 +62,7 @@ def show(output: Output, as_json: bool) -> int:
     else:
         from evalfarm.output.terminal import Terminal
 
-        output.render(Terminal(sys.stdout))
+        output.render(Terminal(sys.stdout, output.farm))
     return output.exit_code
 
 

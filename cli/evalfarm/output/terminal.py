@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+import re
+import shlex
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import IO, TextIO
 
@@ -18,6 +20,7 @@ Piece = str | tuple[str, str]
 
 # In a pipe or a CI log nothing should be wrapped to the width of a terminal that is not there.
 _PIPE_WIDTH = 200
+_COMMAND_ABOUT_A_RUN = re.compile(r"\bevalfarm (?:[a-z-]+ ){1,3}[0-9]{8}-[0-9]{6}-[0-9a-f]+")
 
 
 class _Console(Console):
@@ -33,7 +36,9 @@ def discard(stream: IO[str]) -> None:
 
 
 class Terminal:
-    def __init__(self, stream: TextIO) -> None:
+    def __init__(self, stream: TextIO, farm: Mapping[str, str] | None = None) -> None:
+        """`farm` holds the flags, such as --url, with which this command was told where its farm is."""
+        self._farm = farm or {}
         width = None if stream.isatty() else _PIPE_WIDTH
         self.console = _Console(file=stream, width=width, markup=False, highlight=False, emoji=False)
 
@@ -46,6 +51,11 @@ class Terminal:
 
     def warning(self, text: str) -> None:
         self.single_line(("Warning: ", "yellow"), text)
+
+    def completed(self, advice: str) -> str:
+        """Each command in it that names a run gains those flags, or it would not find the run."""
+        words = [word for flag, value in self._farm.items() if flag not in advice for word in (flag, value)]
+        return _COMMAND_ABOUT_A_RUN.sub(lambda found: " ".join([found[0], *map(shlex.quote, words)]), advice)
 
     def verbatim(self, text: str) -> None:
         """Into a file or a pipe, exactly as it is; on a terminal, still only as text."""

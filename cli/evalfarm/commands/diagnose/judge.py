@@ -64,7 +64,7 @@ def sample(run_id: str, count: int, skip: int, output: Path, force: bool) -> Out
             f"as {len(found.rows):,} rows."
         )
         terminal.line("In the column label, put yes if the reply meets the criterion, and no if it does not.")
-        terminal.line("Work from the top, skip nothing, and then: ", (command, "bold"))
+        terminal.line("Work from the top, skip nothing, and then: ", (terminal.completed(command), "bold"))
 
     summary = found.model_dump(exclude={"rows"}) | {"rows": len(found.rows), "path": str(output)}
     return Output(summary, render)

@@ -63,7 +63,7 @@ def list_runs(
         rows: list[list[Piece]] = [
             [
                 run.id,
-                run.kind + " (partial)" * run.partial,
+                run.kind + " (partial)" * run.partial + " (pruned)" * bool(run.pruned_at),
                 status_of(run),
                 _gist(run),
                 f"{run.evidence}, {run.execution}",

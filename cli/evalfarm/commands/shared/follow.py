@@ -16,7 +16,7 @@ from evalfarm.commands.shared.batches import hand_over
 from evalfarm.embedded.reach import Reached, reach
 from evalfarm.output.ci.files import ReportFiles
 from evalfarm.output.progress import progress_display
-from evalfarm.output.result import Output
+from evalfarm.output.result import Output, farm_flags
 from evalfarm.output.runs.run import render_run
 from evalfarm.output.terminal import Terminal
 from evalfarm_core.api.base import Problem
@@ -128,7 +128,7 @@ def _wait(farm: Reached, run: RunDocument, *, needs_a_driver: bool = False) -> R
 
 
 def _command(verb: str, run: RunDocument) -> str:
-    return run_command(verb, run.id, run.project)
+    return Terminal(sys.stderr, farm_flags()).completed(run_command(verb, run.id, run.project))
 
 
 def _report_outage(error: Unreachable) -> None:

@@ -31,9 +31,10 @@ def doctor() -> Output:
     failed = sum(finding.status == "failed" for finding in findings)
 
     def render(terminal: Terminal) -> None:
+        width = max(12, *(len(each.name) + 2 for each in findings))
         for each in findings:
-            message = each.message.replace("\n", "\n" + " " * 20)
-            terminal.line((f"{each.status:8}", _STYLES[each.status]), f"{each.name:12}", message)
+            message = each.message.replace("\n", "\n" + " " * (8 + width))
+            terminal.line((f"{each.status:8}", _STYLES[each.status]), each.name.ljust(width), message)
         terminal.line()
         terminal.line((f"{failed} to fix.", "bold red") if failed else ("Nothing to fix.", "bold green"))
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,7 +33,7 @@ PRESETS = {
     "openrouter": _Preset("openai", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
     "ollama": _Preset("openai", "http://localhost:11434/v1", None),
 }
-_CHOICES = f"{', '.join(PRESETS)}, or the address of any OpenAI-compatible server"
+_CHOICES = f"{', '.join(PRESETS)}, or an OpenAI-compatible server's address, such as http://localhost:8000/v1"
 
 
 def require_settings() -> None:
@@ -74,6 +76,17 @@ def use_provider(provider: str, model: str | None, judge: str | None, key_variab
         except BadInput as error:
             raise BadInput(error.message.replace(draft.name, "--provider"), code=error.code) from None
     click.get_current_context().meta["config"] = str(FILE)
+
+
+@contextmanager
+def saying_where_to_edit() -> Iterator[None]:
+    """The farm's advice is to edit evalfarm.toml, which this user does not have yet."""
+    try:
+        yield
+    except BadInput as error:
+        if "evalfarm.toml" in error.message and FILE.exists() and not os.path.exists("evalfarm.toml"):
+            error.message += f" To edit it, rename {FILE}, and leave out --provider and the model flags."
+        raise
 
 
 def _provider(name: str, key_variable: str | None) -> dict[str, object]:

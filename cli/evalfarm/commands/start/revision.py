@@ -158,9 +158,10 @@ def rollback(name: str | None, reason: str | None) -> Output:
     By default, the one that the active revision replaced. Running sessions keep their own.
     """
     with reach(writing=True) as farm:
-        body = {"to": name, "from_generation": fetch_revision(farm.gate, "active")["generation"]}
+        before = fetch_revision(farm.gate, "active")
+        body = {"to": name, "from_generation": before["generation"]}
         body |= {"reason": reason} if reason else {}
-        return _now_active(farm.gate.send("POST", "pointer/rollback", body, repeatable=False))
+        return _now_active(farm.gate.send("POST", "pointer/rollback", body, repeatable=False), before)
 
 
 def fetch_revision(gate: Connection, name: str) -> dict[str, Any]:
@@ -202,10 +203,12 @@ def _render_summed_change(promotion: Promotion | None, terminal: Terminal) -> No
         terminal.line(summed_change(promotion.summed_change, promotion.summed_since or 0, promotion.margin))
 
 
-def _now_active(found: dict[str, Any]) -> Output:
+def _now_active(found: dict[str, Any], before: dict[str, Any] | None = None) -> Output:
     from evalfarm_core.records import short
 
     said = f"Revision {short(found['digest'])} is active, as generation {found['generation']}."
     if model := _model_of(found):
         said += f" Its model is {model}."
+    elif before and (model := _model_of(before)):
+        said += f" It names no model, so [actor] takes the place of {model}."
     return Output(found, lambda terminal: terminal.single_line(said))

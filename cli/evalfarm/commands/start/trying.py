@@ -72,6 +72,8 @@ def try_(
     model = options.pop("model") if provider else None
     with ExitStack() as stack:
         sheet = _Sheet(file, rubric, columns, stack)
+        if provider:
+            stack.enter_context(quick_settings.saying_where_to_edit())
 
         def fields() -> dict[str, Any]:
             texts = sheet.read(instructions, candidate)

@@ -22,6 +22,8 @@ _LINKS = re.compile(r"(?<=[@#])(?=\w)|(?<=:)(?=//)|(?<=www)(?=\.)", re.IGNORECAS
 
 def markdown_of_run(run: RunDocument) -> str:
     revisions = " → ".join(f"`{short(digest)}`" for digest in (run.incumbent, run.candidate) if digest)
+    terms = f"{run.policy} policy · goal {run.goal}" if run.gated else ""
+    footer = filter(None, (f"Run `{run.id}`", revisions, terms, phrases.spending(run.usage)))
     blocks = [
         f"## {_ICONS.get(run.exit_code, '⚠️')} evalfarm {run.kind}: {run.status}" + " (partial)" * run.partial,
         _prose(phrases.outcome(run)),
@@ -31,14 +33,11 @@ def markdown_of_run(run: RunDocument) -> str:
         blocks += [f"### {name.capitalize()}", *_split(split)]
         blocks += [_table(*table) for table in tables.breakdowns(run, split)]
         if name == "train" and run.proposal:
-            skill = run.proposal.skill
-            proposed = [f"**{_text(skill.title)}**: {_text(skill.instructions)}"] if skill else []
-            blocks += ["### Proposal", *proposed, _bullets(_missing(run.proposal))]
+            blocks += ["### Proposal", *_proposed(run), _bullets(_missing(run.proposal))]
     blocks += [
         _prose(phrases.next_step(run) or ""),
         f"> {run.measures}",
-        f"<sub>Run `{run.id}` · {revisions} · {run.policy} policy · goal {run.goal} · "
-        f"{phrases.spending(run.usage)}</sub>",
+        f"<sub>{' · '.join(footer)}</sub>",
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
@@ -46,6 +45,18 @@ def markdown_of_run(run: RunDocument) -> str:
 def markdown_of_error(kind: str, error: EvalfarmError) -> str:
     heading = f"## {_ICONS.get(error.exit_code, '⚠️')} evalfarm {kind}: {_text(error.code)}"
     return f"{heading}\n\nThere is no verdict.\n\n{_bullets(error.message.splitlines()[:60])}\n"
+
+
+def _proposed(run: RunDocument) -> Iterator[str]:
+    if run.search is None:
+        if skill := run.proposal and run.proposal.skill:
+            yield f"**{_text(skill.title)}**: {_text(skill.instructions)}"
+        return
+    if not run.search.finalist:
+        yield "The search has no finalist."
+    for change in (change for each in run.search.lineage() for change in each.changes):
+        text = change.before or "" if change.action == "removed" else change.skill.instructions
+        yield f"**{_text(change.skill.title)}** ({_text(change.action)}): {_text(text)}"
 
 
 def _split(split: SplitDocument) -> Iterator[str]:

@@ -51,7 +51,7 @@ def render_correction(found: CorrectionDocument, terminal: Terminal) -> None:
     terminal.line((_BRACKETS, "dim"))
     terminal.line()
     for note in found.notes:
-        terminal.single_line(note)
+        terminal.single_line(terminal.completed(note))
     terminal.line(("Evidence  ", "dim"), found.measures)
 
 

@@ -50,9 +50,9 @@ def render_run(run: RunDocument, terminal: Terminal) -> None:
         done = f"{run.progress.finished:,} of {run.progress.expected:,} episodes"
         terminal.line(f"Stage {run.progress.stage}: {done}.")
     status, style = status_of(run)
-    terminal.line((f"{status.upper()}  ", f"bold {style}"), phrases.outcome(run))
+    terminal.line((f"{status.upper()}  ", f"bold {style}"), terminal.completed(phrases.outcome(run)))
     for note in filter(None, (*run.notes, phrases.next_step(run))):
-        terminal.single_line((note, "yellow" if note.startswith("Warning") else ""))
+        terminal.single_line((terminal.completed(note), "yellow" if note.startswith("Warning") else ""))
     _usage(run, terminal)
     terminal.line(("Evidence  ", "dim"), run.measures)
 

@@ -14,6 +14,7 @@ from evalfarm_packs.trying import TriedRows
 
 _CRITERIA_SHOWN = 8
 _FAILURES_SHOWN = 3
+_NO_FAULT_OF_THE_SETTINGS = ("paused", "interrupted", "cancelled", "max_calls", "max_cost")
 _ROLES = {
     "input": "Questions",
     "messages": "Conversations",
@@ -84,7 +85,7 @@ def render_try(result: TryResult, terminal: Terminal) -> None:
 def _unfinished(result: TryResult, terminal: Terminal) -> None:
     run = result.run
     terminal.line((f"{run.status.upper()}  ", "bold yellow"), phrases.outcome(run))
-    if result.config and run.error:
+    if result.config and run.error and run.error.code not in _NO_FAULT_OF_THE_SETTINGS:
         terminal.line(
             f"The settings in {result.config} come from your flags. To change one, change its flag."
         )
@@ -94,9 +95,7 @@ def _unfinished(result: TryResult, terminal: Terminal) -> None:
         for episode in split.missing_episodes[:_CRITERIA_SHOWN]:
             terminal.single_line(f"    {phrases.missing_episode(episode)}")
     if step := phrases.next_step(run):
-        terminal.single_line(
-            step.replace(run.id, f"{run.id} --config {result.config}") if result.config else step
-        )
+        terminal.single_line(terminal.completed(step))
     if result.page:
         terminal.single_line("The replies so far: ", result.page.resolve().as_uri())
 
