@@ -75,7 +75,7 @@ def together(settings, *said, hasty=None):
         ("exit", "function_failed", "SystemExit: 3"),
         ("crash", "function_failed", "process ended"),
         ("object", "function_failed", "must return text"),
-        ("nothing", "malformed_response", ""),
+        ("nothing", "function_failed", "it returned NoneType"),
         ("hang", "timeout", ""),
     ],
 )
@@ -122,3 +122,16 @@ def test_a_run_pauses_on_a_broken_module_and_finishes_once_it_is_mended(workspac
     )
     run = workspace.json("runs", "resume", paused["id"])
     assert (run["splits"]["train"]["score"], workspace.simulator.books.answered["actor"]) == (0.75, 0)
+
+
+def test_a_function_that_returns_a_chat_message_is_told_so_with_no_word_of_servers(workspace):
+    simulated = 'provider = "simulated"\nmodel = "evalfarm-simulated-actor"'
+    settings = workspace.simulator.settings_toml().replace(simulated, 'provider = "app"')
+    more = '[providers.app]\napi = "python"\nfunction = "app:reply"\n[run]\noutage_seconds = 1\n'
+    workspace.write("evalfarm.toml", settings + more)
+    workspace.write("app.py", "def reply(turn):\n    return {'role': 'assistant', 'content': 'Hello.'}\n")
+    workspace.init()
+    paused = workspace.json("teaching-bench", "--cases", workspace.pack(make_cases("train")), exit=5)
+    message = paused["error"]["message"]
+    assert all(words in message for words in ('a dict with no "reply"', "Correct the function"))
+    assert not any(word in message for word in ("HTTP", "base_url", "provider"))

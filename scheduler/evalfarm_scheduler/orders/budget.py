@@ -187,8 +187,8 @@ class Budget:
             return None
         return PauseReason(
             code="max_cost",
-            message=f"The run has spent up to ${spent:,.4f} of its cap of ${max_cost:,.4f}, and the next "
-            f"{role} call could cost ${worst_cost:,.4f}. Resume it with a higher --max-cost.",
+            message=f"The run has spent up to {spent:,.4f} of its cap of {max_cost:,.4f}, and the next "
+            f"{role} call could cost {worst_cost:,.4f}. Resume it with a higher --max-cost.",
         )
 
 

@@ -86,7 +86,10 @@ def _reason_in_lane(
 def _providers_words(lane: Lane) -> str:
     """They come from a probe, so they cannot quote a case."""
     failure = lane.endpoint.failure
-    return f' The provider said: "{failure.words}"' if failure and failure.words else ""
+    if not (failure and failure.words):
+        return ""
+    source = "The error was" if failure.code in ("bad_function", "function_failed") else "The provider said"
+    return f' {source}: "{failure.words}"'
 
 
 class _Explanation(NamedTuple):
@@ -179,6 +182,8 @@ class _Explanation(NamedTuple):
             return f"Run {command('verify', self.project, self.settings)}, then resume the run."
         if code == "bad_function":
             return "Correct the function, then resume the run."
+        if code == "function_failed":
+            return "Correct the function, restart any worker that has loaded it, then resume the run."
         wrong_address = code in ("no_connection", "malformed_response")
         return f"Resume the run when the provider answers. {self._if_address_is_wrong * wrong_address}"
 

@@ -68,7 +68,13 @@ class PythonFunction(Application):
                 "The function's process ended, or its reply was over 8 MiB.",
                 PERHAPS_BILLED,
             ) from None
-        return Response(200, {}, {"reply": answer} if isinstance(answer, str) else answer)
+        if isinstance(answer, str):
+            answer = {"reply": answer}
+        elif not (isinstance(answer, dict) and answer.keys() & {"reply", "tool_calls", "error"}):
+            returned = 'a dict with no "reply"' if isinstance(answer, dict) else type(answer).__name__
+            detail = f'It must return text or {{"reply": text}}, and it returned {returned}.'
+            raise NoResult("fault", "function_failed", detail, PERHAPS_BILLED)
+        return Response(200, {}, answer)
 
     async def close(self) -> None:
         await asyncio.gather(*(process.end() for process in list(self._processes)))
