@@ -217,8 +217,7 @@ def test_knowledge_says_what_became_of_each_proposal(client):
     badges = re.findall(
         r'</bdi></b> <span class="badge[^>]*>([^<]*)', client.get(f"{PHYSICS}/knowledge").text
     )
-    assert badges[-1] == "Cancelled, with no verdict"
-    assert "Promoted" in badges
+    assert badges == ["Promoted", "Not tested", "Cancelled, with no verdict"]
 
 
 def test_a_rejudges_changes_lead_to_their_episodes(client, page_of):

@@ -1,21 +1,23 @@
 """The pages behind a split's figures: its episodes, its families, and the marks that a rejudge changed."""
 
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby, islice
 from threading import Lock
 from typing import Annotated, Literal
 
 from cachetools import LRUCache, cached
 from fastapi import APIRouter, Query, Response
+from markupsafe import Markup
 
 from evalfarm_core.model.cases import Split
-from evalfarm_gate.exports.draw_table import said_in
 from evalfarm_gate.exports.episodes import describe_draw
 from evalfarm_gate.exports.filters import EpisodeFilters
 from evalfarm_gate.exports.matching import Matches
 from evalfarm_gate.pages.frame import Framed, PageNumber, Pager
-from evalfarm_gate.pages.side_by_side import SideBySide, side_by_side
+from evalfarm_gate.pages.links import Links
+from evalfarm_gate.pages.rendering import templates
+from evalfarm_gate.pages.side_by_side import side_by_side
 from evalfarm_gate.policy import FamilyResult
 from evalfarm_gate.runs import sealing
 from evalfarm_gate.runs.kinds.rejudge.kind import comparison_of
@@ -25,7 +27,7 @@ from evalfarm_gate.scoring.families import Families
 
 router = APIRouter(prefix="/projects/{project}/runs/{run}/{split}")
 
-_DRAWS, _FAMILIES, _MARKS = 10, 100, 50
+_DRAWS, _FAMILIES, _MARKS = 10, 50, 50
 _CHARACTERS_KEPT = 8_000_000
 _SIGNS = {"lost": -1, "tied": 0, "won": 1}
 
@@ -37,31 +39,28 @@ def episodes_page(
     found = load_run(frame.project, run)
     matches = Matches(found, split, wanted)
     pager = Pager(matches.draw_count, _DRAWS, page, wanted.query())
+    document = run_document(found)
     return frame.page(
         "episodes.html",
-        run=run_document(found),
+        run=document,
         split=split,
         matches=matches,
         wanted=wanted,
-        draws=_shown(matches, pager.start),
+        cards=_cards(matches, pager.start, Links(frame.project.name, document)),
         pager=pager,
     )
 
 
-def _characters(draws: Sequence[SideBySide]) -> int:
-    episodes = [column.episode for draw in draws for column in draw.columns]
-    said = sum(len(text) for episode in episodes for text in said_in(episode.conversations))
-    return 1000 + said + sum(500 + len(mark.rationale) for episode in episodes for mark in episode.marks)
-
-
 # Rare matches lie far apart, so ten of them can take fifty reads of the store.
 @cached(
-    LRUCache(_CHARACTERS_KEPT, _characters),
-    key=lambda matches, start: (matches.reader.key, matches.wanted, start),
+    LRUCache(_CHARACTERS_KEPT, lambda cards: 1000 + len(cards)),
+    key=lambda matches, start, links: (matches.reader.key, matches.wanted, start),
     lock=Lock(),
 )
-def _shown(matches: Matches, start: int) -> list[SideBySide]:
-    return [side_by_side(describe_draw(matches.reader, draw)) for draw in matches.draws(start, _DRAWS)]
+def _cards(matches: Matches, start: int, links: Links) -> Markup:
+    reader, template = matches.reader, templates().get_template("cards.html")
+    draws = (side_by_side(describe_draw(reader, draw)) for draw in matches.draws(start, _DRAWS))
+    return Markup(template.render(at=links, split=reader.split, wanted=matches.wanted, draws=draws).strip())
 
 
 @router.get("/families")
@@ -85,7 +84,7 @@ def families_page(
 
     positions = _positions(families, wanted, (result, low, high)) if query else range(len(families))
     pager = Pager(len(positions), _FAMILIES, page, query)
-    shown = list(_families_at(families, positions[pager.start : pager.end]))
+    shown = _families_at(families, tuple(positions[pager.start : pager.end]))
     return frame.page(
         "families.html", run=run_document(found), split=split, families=shown, query=query, pager=pager
     )
@@ -99,10 +98,13 @@ def _positions(families: Families, wanted: Callable[[float], bool], asked: objec
     return array("I", (position for position, each in enumerate(every) if wanted(each.delta)))
 
 
-def _families_at(families: Families, positions: Sequence[int]) -> Iterator[FamilyResult]:
+@cached(LRUCache(64), key=lambda families, positions: (families.pages, positions), lock=Lock())
+def _families_at(families: Families, positions: tuple[int, ...]) -> list[FamilyResult]:
+    found = []
     for _, stretch in groupby(enumerate(positions), lambda each: each[1] - each[0]):
         adjacent = [position for _, position in stretch]
-        yield from families.between(adjacent[0], adjacent[-1] + 1)
+        found += families.between(adjacent[0], adjacent[-1] + 1)
+    return found
 
 
 @router.get("/changes")

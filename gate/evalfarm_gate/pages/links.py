@@ -16,6 +16,7 @@ from evalfarm_gate.pages.commands import with_whole_commands
 from evalfarm_gate.project.context import ID_PATTERN
 
 _RUN_ID = re.compile(f"({ID_PATTERN.strip('^$')})")
+_MOST_CRITERIA = 50
 _OWN_FILE = re.compile(r"\b(PACK|FILE)\b")
 
 
@@ -48,6 +49,11 @@ class Links:
         found = self.run.splits.get(split) if self.run else None
         return self.episodes(split, **filters, scored=1 if found and found.unscored_episodes else None)
 
+    def gain(self, split: Split) -> str | None:
+        """The pairs that make up the mean gain, or all of them if every family tied."""
+        found = self.run.splits.get(split) if self.run else None
+        return self.scored(split, flipped=1 if found and (found.wins or found.losses) else None)
+
     def families(self, split: Split, **filters: object) -> str | None:
         return self._detail(split, "families", filters)
 
@@ -57,8 +63,8 @@ class Links:
     def criterion(self, split: Split, row: CriterionReport) -> str:
         """The value of the filter for a row of the split's criteria."""
         rows = self.run.splits[split].criteria if self.run else []
-        # A long list is cut, and so may hide the others of that id.
-        alone = sum(each.id == row.id for each in rows) == 1 and len(rows) < 50
+        # A report cuts its list there, and so may hide the others of that id.
+        alone = sum(each.id == row.id for each in rows) == 1 and len(rows) < _MOST_CRITERIA
         return row.id if alone or not row.description else f"{row.id}: {row.description}"
 
     def rule(self, split: Split, rule: RuleDocument) -> str | None:
@@ -77,8 +83,8 @@ class Links:
             "family_regression": self.families(split, result="lost" if found.losses else None),
             "too_few_families": self.families(split),
             "gain_uncertain": self.families(split),
-            "gain_too_small": self.scored(split, flipped=1),
-            "may_be_worse": self.scored(split, outcome="lost"),
+            "gain_too_small": self.gain(split),
+            "may_be_worse": self.gain(split),
         }.get(rule.reason, self.episodes(split, arm="candidate"))
 
     def say(self, sentence: str) -> Markup:

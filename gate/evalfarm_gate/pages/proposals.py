@@ -34,26 +34,25 @@ def outcomes(proposals: Iterable[ProposerCall]) -> Iterator[Tried]:
     for proposed in proposals:
         run = run if run and run.id == proposed.run.id else run_document(proposed.run)
         proposal = proposal_document(proposed)
-        yield Tried(proposal, *_outcome(proposal, run))
+        yield Tried(proposal, *_outcome(proposal, _fate(proposed, run), run))
 
 
-def _outcome(proposal: PastProposal, run: RunDocument) -> tuple[str, str, str]:
+def _outcome(proposal: PastProposal, fate: str | None, run: RunDocument) -> tuple[str, str, str]:
     if proposal.skill is None:
         return "No usable reply", "warn", proposal.problem or ""
-    if proposal.round and not proposal.candidate and (fate := _fate(proposal, run)):
-        return "Not tested", "plain", f"In the search, on training cases alone: {fate}."
+    # A duplicate's skill is in the finalist too, but as another proposal's.
+    if fate and (fate == "duplicate" or not proposal.candidate):
+        return "Not tested", "plain", f"In the search, on training cases alone: {FATES.get(fate, fate)}."
     if run.activated:
         return "Promoted", "good", phrases.outcome(run)
     outcome, tone = _BY_STATUS.get(run.status, ("Not tested", "plain"))
     return outcome, tone, phrases.outcome(run) if run.status in ("rejected", "invalid", "refused") else ""
 
 
-def _fate(proposal: PastProposal, run: RunDocument) -> str | None:
-    """None while the search has not settled it."""
-    for each in run.search.candidates if run.search else ():
-        skills = [change.skill.model_dump() for change in each.changes]
-        if each.round == proposal.round and proposal.skill and skills == [proposal.skill.model_dump()]:
-            decided = run.status in ("completed", "accepted", "rejected")
-            unsettled = each.fate in ("racing", "led", "combined", "finalist") and not decided
-            return None if unsettled else FATES.get(each.fate, each.fate)
-    return None
+def _fate(proposed: ProposerCall, run: RunDocument) -> str | None:
+    """None outside a search, and while the search could still take it to the gate."""
+    candidates = run.search.candidates[1:] if run.search else []
+    fates = [each.fate for each in candidates if each.round == proposed.round and not each.combines]
+    fate = fates[proposed.call] if proposed.call < len(fates) else None
+    decided = run.status in ("completed", "accepted", "rejected")
+    return None if fate in ("racing", "led", "combined", "finalist") and not decided else fate

@@ -13,6 +13,7 @@ from evalfarm_core.io.escape import printable
 _FENCE = re.compile(r"[ \t]*(`{3,}(?=[^`]*$)|~{3,})")
 # Bars and boxes, a table's row, columns set apart by spaces, or an indented line that is no item of a list.
 _LAID_OUT = re.compile(r"[─-▟■□▰▱]|^\s*\||[^\s.?!](?: {3,}|\t)\S|^(?: {4}|\t)\s*+(?![-*•]\s|\d+[.)]\s)\S")
+_MAY_BE_CODE = re.compile(r"[`~|\t─-▟■□▰▱]|   ")
 _WIDEST_LAYOUT = 160
 _INLINE_CODE = re.compile(r"(`[^`\n]+`)")
 
@@ -20,6 +21,8 @@ _INLINE_CODE = re.compile(r"(`[^`\n]+`)")
 def prose(text: str, most: int | None = None, find: str = "") -> Markup:
     """Code runs left to right and keeps its columns. Any `find` is picked out, in either case."""
     shown = printable(text[:most].replace("\r\n", "\n"))
+    if not find and len(text) <= (most or len(text)) and not _MAY_BE_CODE.search(shown):
+        return escape(shown)
     wanted = re.compile(f"({re.escape(find.strip())})", re.IGNORECASE) if find.strip() else None
 
     def marked(piece: str) -> Markup:

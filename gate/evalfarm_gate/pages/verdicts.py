@@ -67,7 +67,7 @@ def whole_commands(run: Run, document: RunDocument) -> dict[str, str]:
     resume, caps, usage = f"evalfarm runs resume {run.id}", document.caps, document.usage
     calls, cost = 2 * max(caps.max_calls or 1, usage.calls), 2 * max(caps.max_cost or 0.01, usage.cost or 0)
     whole = {
-        "evalfarm judge sample": f"evalfarm judge sample {run.id} --output sheet.xlsx",
+        "evalfarm judge sample": f"evalfarm judge sample {run.id} --output labels-{run.id}.xlsx",
         f"{resume} --max-calls HIGHER": f"{resume} --max-calls {calls}",
         f"{resume} --max-cost HIGHER": f"{resume} --max-cost {cost:g}",
     }
