@@ -4,8 +4,11 @@ import html
 import re
 import shlex
 import shutil
+from types import SimpleNamespace
 
+from evalfarm_core.api import phrases
 from evalfarm_gate.pages.commands import with_whole_commands
+from evalfarm_gate.pages.links import Links
 from tests.manual.command_reference import commands
 from tests.pages.physics import PHYSICS
 from tests.pages.support import HOME, visitor
@@ -31,6 +34,9 @@ def test_the_commands_on_every_page_of_a_farm_work(farm, client, everything, wor
     pages = [page for address, page in everything.items() if "export" not in address.path]
     pages += [*map(client.get, errors), visitor(farm.gate, None).get("/")]
     printed = list(dict.fromkeys(command for page in pages for command in commands_on(page)))
+    # No run here leaves a summed loss, so its warning is printed as the pointer's page prints it.
+    warning = Links("default").say(phrases.summed_change(-0.1, 0, 0.05))
+    printed += commands_on(SimpleNamespace(text=warning, url="the warning"))
     shutil.copytree(farm.workspace.folder, workspace.folder, dirs_exist_ok=True)
 
     # A promotion would leave the other runs behind the pointer, so it goes last.

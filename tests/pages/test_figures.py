@@ -3,9 +3,11 @@
 import html
 import json
 import re
+import tarfile
 
 import pytest
 
+from tests.compatibility.test_released_stores import STORES
 from tests.pages.physics import (
     ARABIC,
     LONG_NAME,
@@ -15,7 +17,7 @@ from tests.pages.physics import (
     UNJUDGED,
     detailed_cases,
 )
-from tests.pages.support import API, HOME, SEALED, words
+from tests.pages.support import API, HOME, SEALED, crawl, visitor, words
 
 PHYSICS_API = "/v1" + PHYSICS
 
@@ -229,3 +231,14 @@ def test_a_rejudges_changes_lead_to_their_episodes(client, page_of):
 
 def test_a_run_that_reused_replies_links_to_their_source(farm, page_of):
     assert links(page_of("reused"), farm.physics["bench"])
+
+
+def test_the_first_releases_runs_lead_to_their_episodes_too(workspace):
+    with tarfile.open(STORES / "0.1.0.tar.xz") as archive:
+        archive.extractall(workspace.folder, filter="data")
+    client = visitor(workspace.serve(working=False))
+    pages = crawl(client)
+    assert {page.status_code for page in pages.values()} == {200}
+    figures = {each for page in pages.values() for each in links(page, "confirmation=1") if each[0].isdigit()}
+    ((number, address),) = figures
+    assert counted(client, address) == int(number)
