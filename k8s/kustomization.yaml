@@ -20,7 +20,7 @@ labels:
 # Add newName: with the place to which you pushed the image.
 images:
   - name: evalfarm
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 configMapGenerator:
   - name: settings

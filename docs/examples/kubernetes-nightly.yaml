@@ -29,7 +29,7 @@ spec:
           initContainers:
             - &step
               name: bench
-              image: evalfarm:0.1.0
+              image: evalfarm:0.2.0
               # With the Job's name as its key, a retry follows the same run.
               args: [teaching-bench, --cases=tutor, --key=$(JOB), --label=schedule=nightly]
               env:

@@ -12,12 +12,25 @@ from importlib.metadata import version
 from pathlib import Path
 
 from evalfarm_simulator import Reply, Simulator
-from tests.support.packs import BETTER, SAME, families_of, make_cases, text_of, with_regression
+from tests.agents.test_images import drawing, inline
+from tests.support.packs import BASE, BETTER, SAME, families_of, make_cases, text_of, with_regression
 from tests.support.workspace import Workspace
 
 STORES = Path(__file__).parent / "stores"
 PORT = 28417
 """A run freezes its provider's address, so a paused one can only be resumed on the same port."""
+NEWER = ("--project", "newer")
+NEWER_SETTINGS = """
+[models.small]
+provider = "simulated"
+model = "evalfarm-simulated-actor-small"
+[run]
+search_cases = 8
+[gate]
+policy = "sequential"
+holdout_families = 6
+promote_no_worse = "validation"
+"""
 
 
 def experiments(space):
@@ -47,6 +60,43 @@ def experiments(space):
         Reply.text("{}") if call.role == "judge" and text_of(first) in call.text else None
     )
     space.json("teaching-bench", "--cases", pack, exit=3)
+
+
+def newer_features(space):
+    """What came after release 0.1, in a project of its own. Returns the questions to ask of it."""
+
+    def run(*words, exit=0):
+        return space.json(*words, *NEWER, exit=exit)
+
+    space.configure(NEWER_SETTINGS, provider_extra="batch_poll_seconds = 0.05")
+    run("revision", "init", space.write("base.md", BASE))
+    talk, *cases = make_cases(["train"], seed=4) + make_cases(["validation", "holdout"], 30, 2, seed=4)
+    talk["messages"][0]["content"] = [{"type": "text", "text": text_of(talk)}, inline(drawing(1))]
+    talk["tools"] = [
+        {
+            "name": "look_up",
+            "description": "Finds a rule.",
+            "parameters": {"type": "object"},
+            "result": "None.",
+        }
+    ]
+    talk["rubric"][1]["weight"] = 2.5
+    pack = ("--cases", space.pack([talk, *cases], "newer.jsonl"))
+
+    pruned = run("try", space.pack(make_cases(["train"], seed=5)), "--instructions", "base.md")
+    run("prune", "--older-than", 0)
+    assert run("runs", "show", pruned["id"])["pruned_at"]
+    bench = run("teaching-bench", *pack, "--batch", "--label", "night=1")
+    run("teaching-bench", *pack, "--reuse", "--where", f"id={talk['id']}")
+    run("runs", "rejudge", bench["id"])
+    run("promote", *pack, "--model", "small", "--goal", "no-worse")
+    run("promote", *pack, "--candidate", space.write("candidate.md", BETTER))
+    run("revision", "rollback")
+    run("auto-improve", *pack, "--rounds", 2, "--proposals", 2, "--no-promote", "--max-calls", 25, exit=5)
+    run("session", "start", "--learner", "forgotten")
+    run("learner", "forget", "forgotten")
+    questions = ["runs list", "revision list", "revision show", "holdout status", "knowledge list"]
+    return [" ".join((question, *NEWER)) for question in questions]
 
 
 def learners(space):
@@ -81,6 +131,7 @@ def main():
         Simulator(port=PORT) as simulator,
         Workspace(Path(folder), simulator) as space,
     ):
+        newer = newer_features(space)
         experiments(space)
         space.json("token", "create", "reader", "--scope", "read")
         questions = [
@@ -91,7 +142,7 @@ def main():
             "pack list",
             "token list",
         ]
-        questions += ["knowledge list", *learners(space)]
+        questions += ["knowledge list", *learners(space), *newer]
         space.write("answers.json", json.dumps({each: space.json(*each.split()) for each in questions}))
         with tarfile.open(STORES / f"{version('evalfarm')}.tar.xz", "x:xz") as archive:
             for name in (".evalfarm", "evalfarm.toml", "answers.json"):

@@ -2,10 +2,11 @@
 
 import json
 import tarfile
+import tomllib
 from contextlib import chdir
 
 from evalfarm_simulator import Simulator
-from tests.compatibility.make_store import PORT, STORES
+from tests.compatibility.make_store import NEWER, PORT, STORES
 from tests.support.packs import BETTER, make_cases
 from tests.support.workspace import Workspace
 
@@ -24,8 +25,10 @@ def still_says(then, now):
         assert now == then
 
 
-def test_there_is_a_store_to_open():
-    assert (STORES / "0.1.0.tar.xz").exists()
+def test_this_release_has_a_store_too():
+    project = tomllib.loads((STORES.parents[2] / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+
+    assert {"0.1.0.tar.xz", f"{project['version']}.tar.xz"} <= {each.name for each in STORES.iterdir()}
 
 
 # One test for all, since every store's paused run needs the same port.
@@ -39,6 +42,8 @@ def test_each_released_store(tmp_path):
             answers = json.loads((folder / "answers.json").read_text(encoding="utf-8"))
             opens_whole(space, answers)
             carries_on(space, answers["runs list"])
+            if newer := answers.get(" ".join(("runs list", *NEWER))):
+                finishes_its_search(space, newer)
 
 
 def opens_whole(space, answers):
@@ -48,6 +53,12 @@ def opens_whole(space, answers):
     assert space.run("bench").code == 0
     for run in answers["runs list"]:
         assert run["id"] in space.run("runs", "export", run["id"], "--format", "html").out
+
+
+def finishes_its_search(space, runs):
+    [paused] = (run for run in runs if run["status"] == "paused")
+    assert space.json("runs", "resume", paused["id"], "--max-calls", 2_000, *NEWER)["status"] == "accepted"
+    assert space.json("verify", *NEWER)["ok"]
 
 
 def carries_on(space, runs):
