@@ -25,7 +25,8 @@ from evalfarm_gate.scoring.results import OrderResults
 
 _DESCRIPTION_CHARACTERS = 200
 _MOST_RACED = 24
-_FAILURES_TO_MOVE_ON = 2
+# Half of all skills may fail, so moving on sooner abandons patterns that can be cured.
+_FAILURES_TO_MOVE_ON = 4
 
 
 class Ran(NamedTuple):
