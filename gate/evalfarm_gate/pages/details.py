@@ -84,10 +84,9 @@ def families_page(
 
     positions = _positions(families, wanted, (result, low, high)) if query else range(len(families))
     pager = Pager(len(positions), _FAMILIES, page, query)
-    shown = _families_at(families, tuple(positions[pager.start : pager.end]))
-    return frame.page(
-        "families.html", run=run_document(found), split=split, families=shown, query=query, pager=pager
-    )
+    document, shown = run_document(found), tuple(positions[pager.start : pager.end])
+    table = _table(families, shown, Links(frame.project.name, document), split) if shown else None
+    return frame.page("families.html", run=document, split=split, table=table, query=query, pager=pager)
 
 
 @cached(LRUCache(32), key=lambda families, _, asked: (families.pages, asked), lock=Lock())
@@ -98,13 +97,14 @@ def _positions(families: Families, wanted: Callable[[float], bool], asked: objec
     return array("I", (position for position, each in enumerate(every) if wanted(each.delta)))
 
 
-@cached(LRUCache(64), key=lambda families, positions: (families.pages, positions), lock=Lock())
-def _families_at(families: Families, positions: tuple[int, ...]) -> list[FamilyResult]:
-    found = []
+@cached(LRUCache(64), key=lambda _, positions, links, split: (links.families(split), positions), lock=Lock())
+def _table(families: Families, positions: tuple[int, ...], links: Links, split: Split) -> Markup:
+    """A split's families never change once it has any."""
+    found: list[FamilyResult] = []
     for _, stretch in groupby(enumerate(positions), lambda each: each[1] - each[0]):
         adjacent = [position for _, position in stretch]
         found += families.between(adjacent[0], adjacent[-1] + 1)
-    return found
+    return Markup(vars(templates().get_template("tables.html").module)["families"](links, split, found))
 
 
 @router.get("/changes")
