@@ -14,7 +14,7 @@ from evalfarm_core.protocol.broker import Batch
 from evalfarm_core.protocol.run_control import PauseReason
 from evalfarm_scheduler.context import Context
 from evalfarm_scheduler.fleet.workers import SentBatch
-from evalfarm_scheduler.open_jobs import Call, OpenJob
+from evalfarm_scheduler.open_jobs import OpenJob, SentCall
 from evalfarm_scheduler.orders.execution import OrderExecution
 from evalfarm_scheduler.orders.queue import Lane
 from evalfarm_scheduler.orders.runner import OrderRunner
@@ -101,7 +101,7 @@ class Dispatch:
             most = 1
         job: OpenJob | None = offer.job
         jobs: list[Job] = []
-        calls: list[Call] = []
+        calls: list[SentCall] = []
         while job and len(calls) < most and (offer.probe or lane.endpoint.may_send(self._now)):
             if pool.allowance.is_too_large(job.demand):
                 work.retries.give_up(job, "impossible", "request_too_large")
@@ -133,7 +133,7 @@ class Dispatch:
             )
         return len(calls)
 
-    def _start_call(self, offer: _Offer, job: OpenJob, batch_id: str) -> Call | None:
+    def _start_call(self, offer: _Offer, job: OpenJob, batch_id: str) -> SentCall | None:
         budget, pool, demand = offer.work.budget, job.endpoint.pool, job.demand
         if demand.images and offer.lane.in_flight:
             workers = len(self._context.fleet.alive(self._now))
@@ -147,7 +147,7 @@ class Dispatch:
         if not budget.covers(demand, worst_cost or 0) or not pool.admits(load, self._now):
             return None
         paced = job.endpoint.send(demand, offer.probe or offer.work.retries.standing(job), load, self._now)
-        call = Call(job.episode, job, batch_id, demand.role, paced, worst_cost or 0)
+        call = SentCall(job.episode, job, batch_id, demand.role, paced, worst_cost or 0)
         offer.work.call_sent(call)
         return call
 

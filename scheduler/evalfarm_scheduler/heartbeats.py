@@ -9,7 +9,7 @@ from evalfarm_core.model.jobs import Attempt
 from evalfarm_core.protocol.broker import BatchStatus, Heartbeat, Limits, OrderName
 from evalfarm_scheduler.context import Context
 from evalfarm_scheduler.fleet.workers import SentBatch
-from evalfarm_scheduler.open_jobs import Call
+from evalfarm_scheduler.open_jobs import SentCall
 from evalfarm_scheduler.orders.execution import OrderExecution
 from evalfarm_scheduler.orders.runner import OrderRunner
 
@@ -74,7 +74,7 @@ class HeartbeatRouter:
         if not failed or not all(call and call.paced.standing == "suspect" for call in failed):
             batch.endpoint.hold(limits.retry_after, now)
 
-    def _end_call(self, batch: SentBatch, call: Call, attempt: Attempt | None, now: float) -> None:
+    def _end_call(self, batch: SentBatch, call: SentCall, attempt: Attempt | None, now: float) -> None:
         self._fleet.remove(batch, call, now)
         batch.endpoint.ended(call.paced, attempt, now)
 
@@ -105,7 +105,7 @@ class HeartbeatRouter:
             job = work.queue.jobs.get(episode)
             demand = job.demand if job else None
             worst_cost = (demand and work.budget.worst_cost(demand)) or work.budget.dearest
-            calls[episode] = Call(
+            calls[episode] = SentCall(
                 episode, job, status.id, status.role, endpoint.adopt(demand, now), worst_cost
             )
             work.call_adopted(calls[episode])

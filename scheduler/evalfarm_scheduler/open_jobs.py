@@ -55,7 +55,7 @@ class OpenJob:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Call:
+class SentCall:
     """One attempt in flight."""
 
     episode: int

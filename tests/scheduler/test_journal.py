@@ -7,8 +7,8 @@ from evalfarm_core.protocol.broker import OrderName
 from evalfarm_core.protocol.run_control import Manifest, ManifestPage
 from evalfarm_core.records import canonical_bytes, digest_of
 from evalfarm_scheduler.orders import journal
-from evalfarm_scheduler.orders.journal import Books, Fenced, Journal, JournalEntry
-from evalfarm_scheduler.orders.state import Note, Tally
+from evalfarm_scheduler.orders.journal import Fenced, Journal, JournalBooks, JournalEntry
+from evalfarm_scheduler.orders.state import Note, OrderTally
 from evalfarm_storage.memory import MemoryBackend
 from evalfarm_storage.store import Store
 
@@ -41,7 +41,7 @@ def note_for(tally, number, episode, event):
 def test_replaying_snapshots_and_entries_gives_the_tally_and_manifest_of_the_notes(
     events, entries_per_snapshot
 ):
-    store, live, counted = Store(MemoryBackend(), "default"), Tally(EPISODES), []
+    store, live, counted = Store(MemoryBackend(), "default"), OrderTally(EPISODES), []
     writer = Journal(store, NAME)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(journal, "ENTRIES_PER_SNAPSHOT", entries_per_snapshot)
@@ -53,8 +53,8 @@ def test_replaying_snapshots_and_entries_gives_the_tally_and_manifest_of_the_not
                 notes = (note_for(live, number, episode, event),)
                 live.apply(*notes)
             counted += [note.attempt for note in notes if note.counts]
-            writer.append(JournalEntry(writer="one", books=Books(repairs=live.repairs), notes=notes))
-    reader, replayed = Journal(store, NAME), Tally(EPISODES)
+            writer.append(JournalEntry(writer="one", books=JournalBooks(repairs=live.repairs), notes=notes))
+    reader, replayed = Journal(store, NAME), OrderTally(EPISODES)
     assert reader.replay(replayed, map).repairs == live.repairs
     assert vars(replayed) == vars(live)
     pages = store.get(reader.seal({}), Manifest).pages

@@ -22,7 +22,7 @@ from evalfarm_scheduler.orders.budget import Budget
 from evalfarm_scheduler.orders.lane_health import LaneHealth
 from evalfarm_scheduler.orders.recorder import Recorder
 from evalfarm_scheduler.orders.served_models import ServedModels
-from evalfarm_scheduler.orders.state import Tally
+from evalfarm_scheduler.orders.state import OrderTally
 from evalfarm_scheduler.pacing.circuit_breaker import Charge, CircuitBreaker
 from evalfarm_scheduler.pacing.endpoints import Endpoint
 from evalfarm_storage.memory import MemoryBackend
@@ -128,7 +128,7 @@ def test_moving_the_pointer_before_the_verdict_is_durable_is_caught(wrap):
 
 
 def test_taking_a_duplicate_for_a_second_result_is_caught(wrap):
-    wrap(Tally, "awaits", lambda _, tally, attempt: tally.is_open(attempt.episode))
+    wrap(OrderTally, "awaits", lambda _, tally, attempt: tally.is_open(attempt.episode))
     assert broken_rule(scenarios.promotion) == "one job, one result"
 
 

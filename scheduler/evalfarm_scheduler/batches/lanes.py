@@ -21,7 +21,7 @@ _QUEUE_IS_FULL = ("batch_queue_full", "rate_limited")
 
 
 @dataclass(eq=False)
-class Lane:
+class BatchLane:
     """The jobs of one role and model. Sizes are sums of `Step.size`."""
 
     role: Role | None

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from evalfarm_core.model.failure_codes import describe
 from evalfarm_core.protocol.run_control import OpenBatch, PauseReason
 from evalfarm_core.protocol.submissions import BatchProblem
-from evalfarm_scheduler.batches.lanes import Lane
+from evalfarm_scheduler.batches.lanes import BatchLane
 
 
-def pause_reason(lane: Lane, problem: BatchProblem) -> PauseReason:
+def pause_reason(lane: BatchLane, problem: BatchProblem) -> PauseReason:
     role, model = problem.model or (lane.role, lane.model)
     where = f" at [providers.{model.provider}]" if model else ""
     then = (
@@ -28,7 +28,7 @@ def pause_reason(lane: Lane, problem: BatchProblem) -> PauseReason:
     )
 
 
-def waiting_for_batches(batches: Sequence[OpenBatch], lanes: Sequence[Lane]) -> str:
+def waiting_for_batches(batches: Sequence[OpenBatch], lanes: Sequence[BatchLane]) -> str:
     if any(batch.state == "creating" for batch in batches):
         return "the provider to confirm a new batch"
     if running := [batch for batch in batches if batch.state == "submitted"]:

@@ -12,11 +12,11 @@ from evalfarm_core.model.jobs import PROBE, Attempt
 from evalfarm_core.model.orders import Order
 from evalfarm_core.protocol.submissions import BatchProblem, Submission
 from evalfarm_core.settings.schema import RunSettings
-from evalfarm_scheduler.batches.lanes import Lane
+from evalfarm_scheduler.batches.lanes import BatchLane
 from evalfarm_scheduler.orders import backoff
 from evalfarm_scheduler.orders.lane_health import FAILING_JOBS
 from evalfarm_scheduler.orders.served_models import ServedModels
-from evalfarm_scheduler.orders.state import Account, Note, Tally, arm_of
+from evalfarm_scheduler.orders.state import Account, Note, OrderTally, arm_of
 
 _OUR_OWN_CODES = ("check_crashed", "damaged_input", "worker_error")
 
@@ -26,9 +26,9 @@ class CollectedBatch:
     """Takes one batch's attempts in their stored order, in which a probe comes before any failure."""
 
     submission: Submission
-    lane: Lane
+    lane: BatchLane
     order: Order
-    tally: Tally
+    tally: OrderTally
     served: ServedModels
     run: RunSettings
     counted: bool = False

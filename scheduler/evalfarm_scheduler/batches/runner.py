@@ -12,9 +12,9 @@ from evalfarm_core.errors import Unreachable
 from evalfarm_core.protocol.broker import OrderName
 from evalfarm_core.protocol.run_control import OpenBatch, PauseReason, Progress, RunControl
 from evalfarm_core.protocol.submissions import BatchProblem
-from evalfarm_scheduler.batches.lanes import Lane
+from evalfarm_scheduler.batches.lanes import BatchLane
 from evalfarm_scheduler.batches.reasons import pause_reason, waiting_for_batches
-from evalfarm_scheduler.batches.tasks import Due, Tasks
+from evalfarm_scheduler.batches.tasks import OpenSubmission, Tasks
 from evalfarm_scheduler.batches.work import BatchWork
 from evalfarm_scheduler.context import Context
 from evalfarm_scheduler.orders.journal import Fenced
@@ -27,15 +27,15 @@ from evalfarm_storage.submissions import Submissions
 _log = logging.getLogger(__name__)
 
 
-class _View(NamedTuple):
+class _StepResult(NamedTuple):
     """What one step left behind. The loop reads only this, while the next step runs on another thread."""
 
     control: RunControl | None
     progress: Progress
-    open: dict[int, Due] = {}
-    lanes: dict[int, Lane] = {}
+    open: dict[int, OpenSubmission] = {}
+    lanes: dict[int, BatchLane] = {}
     """Of the open submissions."""
-    resting: tuple[Lane, ...] = ()
+    resting: tuple[BatchLane, ...] = ()
     step_at: float = math.inf
 
 
@@ -48,10 +48,10 @@ class BatchRunner:
         self._stepping = BackgroundTask(context.executor)
         self._control: RunControl | None = None
         self._work: BatchWork | None = None
-        self._view: _View | None = None
-        self._halt: PauseReason | None = None
+        self._view: _StepResult | None = None
+        self._pause_reason: PauseReason | None = None
         self._epoch = -1
-        self._staffed_at = now
+        self._had_workers_at = now
         self._stopping = False
 
     @property
@@ -70,7 +70,7 @@ class BatchRunner:
         if control != self._control:
             self.tasks.restart(now)
         if control and control.epoch > self._epoch:
-            self._epoch, self._halt, self._staffed_at = control.epoch, None, now
+            self._epoch, self._pause_reason, self._had_workers_at = control.epoch, None, now
         self._control, self._stopping = control, stopping
         try:
             self._stepping.poll(now)
@@ -80,15 +80,15 @@ class BatchRunner:
         due = view is None or view.control != control or self.tasks.changed or now >= view.step_at
         if due and not self._stepping.busy and (self.tasks.changed or not stopping):
             changed, self.tasks.changed = self.tasks.changed, set()
-            step = partial(self._step, control, self._halt is None, changed, now)
+            step = partial(self._step, control, self._pause_reason is None, changed, now)
             self._stepping.start(step, partial(self._on_step, now))
         if not stopping:
             self.tasks.send(now)
-        if control and self._halt is None and (reason := self._trouble(now)):
+        if control and self._pause_reason is None and (reason := self._reason_to_pause(now)):
             self._pause(reason)
         self._publish(now)
 
-    def _step(self, control: RunControl | None, may_plan: bool, changed: set[int], now: float) -> _View:
+    def _step(self, control: RunControl | None, may_plan: bool, changed: set[int], now: float) -> _StepResult:
         """Runs on a store thread."""
         try:
             return self._advance(control, may_plan, changed, now)
@@ -100,36 +100,42 @@ class BatchRunner:
             self._work = None
             raise
 
-    def _advance(self, control: RunControl | None, may_plan: bool, changed: set[int], now: float) -> _View:
+    def _advance(
+        self, control: RunControl | None, may_plan: bool, changed: set[int], now: float
+    ) -> _StepResult:
         last = self._view if self._work else None
         before = last.progress if last else self._progress.read()
         work = self._work = self._work or BatchWork(
             self._context, self._name, self._random, self._progress.served_before()
         )
         epoch = control.epoch if control else before.epoch if before else 0
-        # The gate may be about to act on a halt or a manifest that an earlier scheduler published.
-        halt, manifest = (before.halt, before.manifest) if before and before.epoch == epoch else (None, None)
+        # The gate may be about to act on a pause reason or a manifest from an earlier scheduler.
+        reason, manifest = (
+            (before.halt, before.manifest) if before and before.epoch == epoch else (None, None)
+        )
         if last and last.progress.epoch != epoch:
             work.served.resumed()
             for lane in work.lanes:
                 lane.start_afresh()
-        news = work.refresh(changed, now) or last is None or last.control != control or now >= last.step_at
+        has_changed = (
+            work.refresh(changed, now) or last is None or last.control != control or now >= last.step_at
+        )
         if control and control.assignment and not manifest:
             work.budget.set_caps(control.caps, control.assignment.earlier)
             work.repair(control.assignment.repairs)
-            halt = halt or self._hopeless(work, now)
-            if news and may_plan and not halt and not work.tally.is_complete:
+            reason = reason or self._hopeless(work, now)
+            if has_changed and may_plan and not reason and not work.tally.is_complete:
                 work.plan(now)
             # A batch that is open may yet cost less than was reserved for it.
-            halt = halt or (None if work.pending else work.refusal)
+            reason = reason or (None if work.pending else work.refusal)
             # Files that cannot be deleted now must not hold up the verdict.
             if work.tally.is_complete and not work.pending and all(each.error for each in work.open.values()):
-                halt, manifest = None, work.seal()
+                reason, manifest = None, work.seal()
                 _log.info("order_finished", extra={"run": self._name.run, "order": self._name.number})
         if not work.open and (manifest or not control):
             Submissions(self._context.backend, self._name).mark_closed()
         return self._view_of(
-            work, control, Progress(epoch=epoch, updated=0, expected=0, halt=halt, manifest=manifest), now
+            work, control, Progress(epoch=epoch, updated=0, expected=0, halt=reason, manifest=manifest), now
         )
 
     def _hopeless(self, work: BatchWork, now: float) -> PauseReason | None:
@@ -143,7 +149,9 @@ class BatchRunner:
         )
         return next(stuck, None)
 
-    def _view_of(self, work: BatchWork, control: RunControl | None, progress: Progress, now: float) -> _View:
+    def _view_of(
+        self, work: BatchWork, control: RunControl | None, progress: Progress, now: float
+    ) -> _StepResult:
         lanes = {number: work.lane(each.role, each.episode) for number, each in work.open.items()}
         settings, tally = self._context.settings, work.tally
         counts = {
@@ -154,11 +162,11 @@ class BatchRunner:
             "served": dict(work.served.names),
             "spend": work.budget.spend(),
         }
-        return _View(
+        return _StepResult(
             control,
             progress.model_copy(update=counts),
             {
-                number: Due(
+                number: OpenSubmission(
                     work.open[number],
                     settings.pool_of(lane.model) if lane.model else "",
                     work.poll_seconds(lane),
@@ -170,27 +178,27 @@ class BatchRunner:
             min((lane.rest_until for lane in work.lanes if lane.rest_until > now), default=math.inf),
         )
 
-    def _failed(self, error: Exception) -> _View:
+    def _failed(self, error: Exception) -> _StepResult:
         """One order's trouble must not reach the others. It is tried again when the run is resumed."""
-        halt = order_failed(error, self._name, self._context.settings)
-        return _View(self._control, Progress(epoch=self._epoch, updated=0, expected=0, halt=halt))
+        reason = order_failed(error, self._name, self._context.settings)
+        return _StepResult(self._control, Progress(epoch=self._epoch, updated=0, expected=0, halt=reason))
 
-    def _on_step(self, now: float, view: _View) -> None:
+    def _on_step(self, now: float, view: _StepResult) -> None:
         self._view = view
         self.tasks.follow(view.open, now)
-        if view.progress.halt and view.progress.epoch == self._epoch and self._halt is None:
+        if view.progress.halt and view.progress.epoch == self._epoch and self._pause_reason is None:
             self._pause(view.progress.halt)
 
     def _pause(self, reason: PauseReason) -> None:
-        self._halt = reason
+        self._pause_reason = reason
         _log.warning("run_halted", extra={"run": self._name.run, "code": reason.code})
 
-    def _trouble(self, now: float) -> PauseReason | None:
+    def _reason_to_pause(self, now: float) -> PauseReason | None:
         """The provider keeps working on a batch that cannot be asked about, so that gets the longer wait."""
         run, view = self._context.settings.run, self._view
         if self._context.fleet.alive(now):
-            self._staffed_at = now
-        if now - self._staffed_at >= run.outage_seconds:
+            self._had_workers_at = now
+        if now - self._had_workers_at >= run.outage_seconds:
             return no_workers(self._context)
         if view is None or self._stepping.busy or self.tasks.changed:
             return None
@@ -210,8 +218,10 @@ class BatchRunner:
             self._progress.skip(now, final=final)
             return
         current = view.progress.epoch >= self._epoch and not view.progress.manifest
-        halt = self._halt if current else None
-        if self._progress.is_due(headline := (view.progress.epoch, halt, view.progress.manifest, final), now):
+        reason = self._pause_reason if current else None
+        if self._progress.is_due(
+            headline := (view.progress.epoch, reason, view.progress.manifest, final), now
+        ):
             batches = tuple(
                 OpenBatch(
                     role=each.submission.role,
@@ -225,8 +235,8 @@ class BatchRunner:
                 )
                 for number, each in view.open.items()
             )
-            fields = {"updated": self._context.wall_clock(), "halt": halt, "batches": batches}
-            waiting_for = "" if halt or view.progress.manifest else self._waiting_for(batches, view, now)
+            fields = {"updated": self._context.wall_clock(), "halt": reason, "batches": batches}
+            waiting_for = "" if reason or view.progress.manifest else self._waiting_for(batches, view, now)
             self._progress.write(
                 view.progress.model_copy(update={**fields, "waiting_for": waiting_for}),
                 headline,
@@ -234,7 +244,7 @@ class BatchRunner:
                 final=final,
             )
 
-    def _waiting_for(self, batches: tuple[OpenBatch, ...], view: _View, now: float) -> str:
+    def _waiting_for(self, batches: tuple[OpenBatch, ...], view: _StepResult, now: float) -> str:
         if self._stepping.failing:
             return "the store"
         if not self._context.broker.connected:

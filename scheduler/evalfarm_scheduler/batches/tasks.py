@@ -16,14 +16,14 @@ _SOONEST_POLL_SECONDS = 1.0
 _LONGEST_BACKOFF_SECONDS = 600.0
 
 
-class Due(NamedTuple):
+class OpenSubmission(NamedTuple):
     submission: Submission
     pool: str
     poll_seconds: float
 
 
 @dataclass
-class Watch:
+class PollState:
     began: float
     due: float
     task: str | None = None
@@ -38,15 +38,15 @@ class Watch:
 
 class Tasks:
     def __init__(self, context: Context, name: OrderName) -> None:
-        self.watches: dict[int, Watch] = {}
+        self.watches: dict[int, PollState] = {}
         self.changed: set[int] = set()
         """The submissions that a worker may have moved on since they were last read."""
         self._context, self._name = context, name
-        self._open: Mapping[int, Due] = {}
+        self._open: Mapping[int, OpenSubmission] = {}
 
-    def follow(self, still_open: Mapping[int, Due], now: float) -> None:
+    def follow(self, still_open: Mapping[int, OpenSubmission], now: float) -> None:
         self._open = still_open
-        self.watches = {number: self.watches.get(number) or Watch(now, now) for number in still_open}
+        self.watches = {number: self.watches.get(number) or PollState(now, now) for number in still_open}
 
     def restart(self, now: float) -> None:
         """The run was resumed, paused or cancelled, so look at every batch at once, and forget its errors."""

@@ -19,7 +19,7 @@ from evalfarm_core.protocol.run_control import PauseReason
 from evalfarm_core.protocol.submissions import JobList, Submission
 from evalfarm_core.records import Digest
 from evalfarm_core.settings.schema import ProviderSettings
-from evalfarm_scheduler.batches.lanes import MAX_REQUESTS, Lane
+from evalfarm_scheduler.batches.lanes import MAX_REQUESTS, BatchLane
 from evalfarm_scheduler.batches.results import CollectedBatch
 from evalfarm_scheduler.context import Context
 from evalfarm_scheduler.orders.budget import Budget
@@ -44,7 +44,7 @@ _DEFAULT_POLL_SECONDS: float = ProviderSettings.model_fields["batch_poll_seconds
 
 @dataclass
 class _Draft:
-    lane: Lane
+    lane: BatchLane
     room: float
     jobs: list[Job] = field(default_factory=list)
     size: int = 0
@@ -62,7 +62,7 @@ class BatchWork:
         self.served = ServedModels(self.order, served | books.served)
         self.open: dict[int, Submission] = {}
         """Those that are not closed, by number."""
-        self.lanes: list[Lane] = []
+        self.lanes: list[BatchLane] = []
         self.refusal: PauseReason | None = None
         """Why the caps kept a job out of the latest plan."""
         self._context, self._random = context, random
@@ -72,7 +72,7 @@ class BatchWork:
         self._pending: dict[int, tuple[Submission, list[int]]] = {}
         """Those whose results are not in the journal, each with its episodes."""
         self._held = bytearray(self.order.episodes)
-        self._lane_of: dict[tuple[Role | None, int], Lane] = {}
+        self._lane_of: dict[tuple[Role | None, int], BatchLane] = {}
         self._count = self._submissions.count()
         for number, held in enumerate(context.read_many(self._submissions.read, range(self._count))):
             if held:
@@ -82,17 +82,17 @@ class BatchWork:
     def pending(self) -> list[Submission]:
         return [submission for submission, _ in self._pending.values()]
 
-    def lane(self, role: Role | None, episode: int) -> Lane:
+    def lane(self, role: Role | None, episode: int) -> BatchLane:
         key = role, self.order.slot(episode).arm if role == "actor" else 0
         if key not in self._lane_of:
             model = self.order.model(role, episode) if role else None
             same = [lane for lane in self.lanes if (lane.role, lane.model) == (role, model)]
             if not same:
-                self.lanes.append(Lane(role, model))
+                self.lanes.append(BatchLane(role, model))
             self._lane_of[key] = same[0] if same else self.lanes[-1]
         return self._lane_of[key]
 
-    def poll_seconds(self, lane: Lane) -> float:
+    def poll_seconds(self, lane: BatchLane) -> float:
         provider = self._context.settings.providers.get(lane.model.provider) if lane.model else None
         return provider.batch_poll_seconds if provider else _DEFAULT_POLL_SECONDS
 
@@ -119,7 +119,7 @@ class BatchWork:
     def plan(self, now: float) -> None:
         """Put as many of the jobs that are ready into new submissions as the limits and caps allow."""
         self.refusal = None
-        drafts: dict[Lane, _Draft | None] = {}
+        drafts: dict[BatchLane, _Draft | None] = {}
         for job, step in chain(self._later_jobs(), self._first_jobs()):
             lane = self.lane(step.role, job.episode)
             draft = drafts[lane] if lane in drafts else self._new_draft(lane, step, now)
@@ -242,10 +242,10 @@ class BatchWork:
                 self.tally.apply(note)
             self._journal(notes)
 
-    def _pending_in(self, lane: Lane) -> list[Submission]:
+    def _pending_in(self, lane: BatchLane) -> list[Submission]:
         return [each for each in self.pending if self.lane(each.role, each.episode) is lane]
 
-    def _new_draft(self, lane: Lane, step: Step, now: float) -> _Draft | None:
+    def _new_draft(self, lane: BatchLane, step: Step, now: float) -> _Draft | None:
         """None if the lane must wait. With nothing open, one job may always go, whatever its size."""
         others = self._pending_in(lane)
         room = min(lane.batch_size, lane.queue_size - sum(each.size for each in others))

@@ -11,7 +11,7 @@ from cachetools import FIFOCache
 
 from evalfarm_core.protocol.broker import BatchStatus, Heartbeat, OrderName
 from evalfarm_scheduler.fleet.deadlines import Deadlines
-from evalfarm_scheduler.open_jobs import Call
+from evalfarm_scheduler.open_jobs import SentCall
 from evalfarm_scheduler.pacing.endpoints import Endpoint
 
 _OFFSET_SECONDS = 10.0
@@ -27,7 +27,7 @@ class SentBatch:
     order: OrderName
     endpoint: Endpoint
     sent: float
-    calls: dict[int, Call]
+    calls: dict[int, SentCall]
     isolated: bool = False
     worker: str | None = None
     """The first worker to list it in a heartbeat."""
@@ -54,7 +54,7 @@ class KnownWorker:
 
 class Loss(NamedTuple):
     batch: SentBatch
-    calls: list[Call]
+    calls: list[SentCall]
     with_worker: bool
     """Its worker went silent while the broker was well, so a job may have been the cause."""
 
@@ -131,7 +131,7 @@ class Fleet:
         self.isolated += batch.isolated
         self._hold(batch)
 
-    def has_started(self, call: Call) -> bool:
+    def has_started(self, call: SentCall) -> bool:
         return self.batches[call.batch].worker is not None
 
     def acknowledge(self, status: BatchStatus, worker: str, now: float) -> None:
@@ -149,7 +149,7 @@ class Fleet:
             for call in batch.calls.values():
                 batch.endpoint.pool.started(call.paced, now)
 
-    def remove(self, batch: SentBatch, call: Call, now: float) -> None:
+    def remove(self, batch: SentBatch, call: SentCall, now: float) -> None:
         del batch.calls[call.episode]
         self._holder(batch).calls -= 1
         if batch.worker is None:

@@ -11,9 +11,9 @@ from evalfarm_core.model.usage import Prices, Usage
 from evalfarm_core.protocol.run_control import Caps, PauseReason, Spend, total
 from evalfarm_core.settings.pricing import prices_of
 from evalfarm_core.settings.schema import Settings
-from evalfarm_scheduler.open_jobs import Call
-from evalfarm_scheduler.orders.journal import Books, Unsure
-from evalfarm_scheduler.orders.state import Account, Tally, arm_of
+from evalfarm_scheduler.open_jobs import SentCall
+from evalfarm_scheduler.orders.journal import JournalBooks, Unsure
+from evalfarm_scheduler.orders.state import Account, OrderTally, arm_of
 from evalfarm_scheduler.pacing.calls import Demand
 
 _SMALLEST_BLOCK = 8
@@ -23,7 +23,9 @@ _ROUNDING = 1e-9
 class Budget:
     """Under a cap no call leaves until the journal's ceiling covers it, so a successor knows the worst."""
 
-    def __init__(self, order: Order, tally: Tally, books: Books, settings: Callable[[], Settings]) -> None:
+    def __init__(
+        self, order: Order, tally: OrderTally, books: JournalBooks, settings: Callable[[], Settings]
+    ) -> None:
         self.caps = Caps()
         self.dearest = books.dearest
         self._order = order
@@ -81,12 +83,12 @@ class Budget:
             self.dearest = 1.1 * worst_cost
         return self._calls < self._cover.ceiling and worst_cost <= self._cover.dearest
 
-    def reserve(self, call: Call) -> None:
+    def reserve(self, call: SentCall) -> None:
         if call.role:
             self._reserved_calls += 1
             self._reserved_cost += call.worst_cost
 
-    def release(self, call: Call) -> None:
+    def release(self, call: SentCall) -> None:
         if call.role:
             self._reserved_calls -= 1
             self._reserved_cost = self._reserved_cost - call.worst_cost if self._reserved_calls else 0.0
@@ -109,7 +111,7 @@ class Budget:
         if unexplained > 0 and self._roles:
             self.add_unsure(self._roles[0], unexplained * self.dearest, unexplained)
 
-    def books(self, *, sending: bool, served: Mapping[str, str] = {}) -> Books:
+    def books(self, *, sending: bool, served: Mapping[str, str] = {}) -> JournalBooks:
         """What the next entry should say."""
         ceiling = 0
         if self.is_capped or self._written.ceiling:
@@ -118,7 +120,7 @@ class Budget:
             ceiling = self._written.ceiling if still_good else calls + block
             if self.caps.max_calls is not None:
                 ceiling = max(calls, min(ceiling, self.caps.max_calls - self._earlier_calls))
-        return Books(
+        return JournalBooks(
             repairs=self._tally.repairs,
             unsure=dict(self._unsure),
             ceiling=max(ceiling, self._inherited),
@@ -126,10 +128,10 @@ class Budget:
             served=dict(served),
         )
 
-    def differs(self, books: Books) -> bool:
+    def differs(self, books: JournalBooks) -> bool:
         return books != self._written
 
-    def writing(self, books: Books) -> None:
+    def writing(self, books: JournalBooks) -> None:
         # Either entry may be the last that a successor finds.
         if books.ceiling < self._cover.ceiling:
             self._cover = self._cover.model_copy(update={"ceiling": books.ceiling})

@@ -21,17 +21,17 @@ from evalfarm_core.model.orders import Order
 from evalfarm_core.model.roles import Role
 from evalfarm_core.protocol.broker import OrderName
 from evalfarm_scheduler.context import Context
-from evalfarm_scheduler.open_jobs import LOSSES_BEFORE_ISOLATION, Call, OpenJob
+from evalfarm_scheduler.open_jobs import LOSSES_BEFORE_ISOLATION, OpenJob, SentCall
 from evalfarm_scheduler.orders.budget import Budget
 from evalfarm_scheduler.orders.feeder import EpisodeFeeder
-from evalfarm_scheduler.orders.journal import Books, Journal
+from evalfarm_scheduler.orders.journal import Journal, JournalBooks
 from evalfarm_scheduler.orders.lost_calls import ResultSearch, WriteOffs
 from evalfarm_scheduler.orders.queue import JobQueue, Lane
 from evalfarm_scheduler.orders.recorder import Recorder
 from evalfarm_scheduler.orders.retries import RetryPolicy
 from evalfarm_scheduler.orders.served_models import ServedModels
 from evalfarm_scheduler.orders.slow_start import SlowStart
-from evalfarm_scheduler.orders.state import Tally
+from evalfarm_scheduler.orders.state import OrderTally
 from evalfarm_scheduler.pacing.calls import Standing
 from evalfarm_storage.store import Store
 
@@ -50,15 +50,15 @@ _FIRST_ROLES: dict[str, Role] = {
 class Recovered(NamedTuple):
     order: Order
     journal: Journal
-    tally: Tally
-    books: Books
+    tally: OrderTally
+    books: JournalBooks
 
 
 def recover(context: Context, name: OrderName) -> Recovered:
     """Waits for the store."""
     store = Store(context.backend, name.project)
     order = store.get(name.digest, Order)
-    journal, tally = Journal(store, name), Tally(order.episodes)
+    journal, tally = Journal(store, name), OrderTally(order.episodes)
     return Recovered(order, journal, tally, journal.replay(tally, context.read_many))
 
 
@@ -84,7 +84,7 @@ class OrderExecution:
         self._context = context
         self._slow_start = SlowStart(self.tally, self.queue, self.retries)
         self._write_offs = WriteOffs(self.budget)
-        self._found_in_store: set[Call] = set()
+        self._found_in_store: set[SentCall] = set()
 
     @property
     def is_quiet(self) -> bool:
@@ -118,7 +118,7 @@ class OrderExecution:
 
     def probe_wanted(self, lane: Lane, now: float) -> Standing | None:
         """The standing of the probe that the lane should send now, if any."""
-        if (lane.endpoint.needs_probe(now) and self.queue.has_jobs(lane)) or self.retries.wants_witness(
+        if (lane.endpoint.needs_probe(now) and self.queue.has_jobs(lane)) or self.retries.needs_deciding_call(
             lane, now
         ):
             return "first"
@@ -152,18 +152,18 @@ class OrderExecution:
         self.feeder.rewind()
         return True
 
-    def call_sent(self, call: Call) -> None:
+    def call_sent(self, call: SentCall) -> None:
         self.budget.reserve(call)
         self.queue.call_started(call)
         if call.job and call.paced.standing == "opening":
             self._slow_start.probe_sent(self.queue.lane(call.job), call.paced.stamp.sent)
 
-    def call_adopted(self, call: Call) -> None:
+    def call_adopted(self, call: SentCall) -> None:
         """A worker is running a call that an earlier scheduler sent, or that was written off too soon."""
         self._write_offs.take_by_batch(call.episode, call.batch)
         self.call_sent(call)
 
-    def call_lost(self, call: Call, *, with_worker: bool) -> None:
+    def call_lost(self, call: SentCall, *, with_worker: bool) -> None:
         if call not in self._found_in_store:
             self._write_offs.add(call)
         if call.job and call.episode == PROBE:
@@ -173,7 +173,7 @@ class OrderExecution:
         self.search.request(job)
 
     def receive(
-        self, attempt: Attempt, batch: str, call: Call | None, now: float, retry_after: float = 0
+        self, attempt: Attempt, batch: str, call: SentCall | None, now: float, retry_after: float = 0
     ) -> bool:
         """False if the attempt was known already. `call` is the one in flight that it ends, if any."""
         job = self._end(call) if call else None
@@ -191,13 +191,18 @@ class OrderExecution:
             self.queue.release(job, first=True)
         return is_new
 
-    def _end(self, call: Call) -> OpenJob | None:
+    def _end(self, call: SentCall) -> OpenJob | None:
         self.budget.release(call)
         self._found_in_store.discard(call)
         return self.queue.call_ended(call)
 
     def _take(
-        self, attempt: Attempt, call: Call | None, source: Call | None, now: float, retry_after: float = 0
+        self,
+        attempt: Attempt,
+        call: SentCall | None,
+        source: SentCall | None,
+        now: float,
+        retry_after: float = 0,
     ) -> None:
         if attempt.billed == "unknown":
             self.budget.add_unsure(attempt.role, source.worst_cost if source else self.budget.dearest)

@@ -10,7 +10,7 @@ from evalfarm_core.episodes import first_steps
 from evalfarm_core.model.jobs import Job, Step
 from evalfarm_core.model.orders import Order
 from evalfarm_scheduler.orders.queue import JobQueue
-from evalfarm_scheduler.orders.state import Tally
+from evalfarm_scheduler.orders.state import OrderTally
 from evalfarm_scheduler.runtime.background import BackgroundTask, Executor
 from evalfarm_storage.store import Store
 
@@ -24,7 +24,9 @@ _READ_AHEAD = 512
 
 
 class EpisodeFeeder:
-    def __init__(self, order: Order, tally: Tally, queue: JobQueue, store: Store, executor: Executor) -> None:
+    def __init__(
+        self, order: Order, tally: OrderTally, queue: JobQueue, store: Store, executor: Executor
+    ) -> None:
         self.reading = BackgroundTask(executor)
         """Reads the next part of the order, to find each episode's first step."""
         self._order = order

@@ -17,7 +17,7 @@ from evalfarm_core.model.roles import Role
 from evalfarm_core.protocol.broker import OrderName
 from evalfarm_core.protocol.run_control import Manifest, ManifestPage, Spend
 from evalfarm_core.records import Digest, Record, Stored
-from evalfarm_scheduler.orders.state import Note, Summary, Tally
+from evalfarm_scheduler.orders.state import Note, OrderTally, Summary
 from evalfarm_scheduler.runtime.background import ReadMany
 from evalfarm_storage.store import Store
 
@@ -37,7 +37,7 @@ class Unsure(Record):
     cost: float = 0
 
 
-class Books(Record):
+class JournalBooks(Record):
     """The state that does not follow from notes. Each entry holds all of it."""
 
     repairs: int = 0
@@ -53,7 +53,7 @@ class Books(Record):
 class JournalEntry(Stored):
     format: Literal["journal-entry/1"] = "journal-entry/1"
     writer: str
-    books: Books = Books()
+    books: JournalBooks = JournalBooks()
     """Its `repairs` takes effect before its notes."""
     notes: tuple[Note, ...] = ()
 
@@ -62,7 +62,7 @@ class Snapshot(Stored):
     format: Literal["journal-fold/1"] = "journal-fold/1"
     entries: int
     """How many it stands for, from where the snapshot before it ended."""
-    books: Books
+    books: JournalBooks
     summary: Summary
     page: Digest
     """The `ManifestPage` of these entries."""
@@ -78,9 +78,9 @@ class Journal:
         self._tail: list[JournalEntry] = []
         self.length = 0
 
-    def replay(self, tally: Tally, read_many: ReadMany) -> Books:
+    def replay(self, tally: OrderTally, read_many: ReadMany) -> JournalBooks:
         self._pages, self._tail, self.length = [], [], 0
-        books = Books()
+        books = JournalBooks()
         for snapshot in self._series(Snapshot, self._snapshot_ref, 0, read_many):
             self._pages.append(snapshot.page)
             self.length += snapshot.entries
@@ -114,7 +114,7 @@ class Journal:
         return self._store.put(Manifest(order=self._name.digest, pages=pages, spend=spend))
 
     def _write_snapshot(self) -> None:
-        summary = Tally.summarise([note for entry in self._tail for note in entry.notes])
+        summary = OrderTally.summarise([note for entry in self._tail for note in entry.notes])
         snapshot = Snapshot(
             entries=len(self._tail), books=self._tail[-1].books, summary=summary, page=self._put_page()
         )

@@ -10,9 +10,9 @@ from evalfarm_core.model.jobs import Attempt, Place
 from evalfarm_core.protocol.broker import OrderName
 from evalfarm_core.records import Digest
 from evalfarm_scheduler.context import Context
-from evalfarm_scheduler.open_jobs import Call, OpenJob
+from evalfarm_scheduler.open_jobs import OpenJob, SentCall
 from evalfarm_scheduler.orders.budget import Budget
-from evalfarm_scheduler.orders.state import Tally
+from evalfarm_scheduler.orders.state import OrderTally
 from evalfarm_scheduler.runtime.background import BackgroundTask
 from evalfarm_storage.segments import Segments
 from evalfarm_storage.store import Store
@@ -25,28 +25,28 @@ class WriteOffs:
 
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
-        self._calls: dict[int, list[Call]] = {}
+        self._calls: dict[int, list[SentCall]] = {}
 
     def __contains__(self, episode: int) -> bool:
         return bool(self._calls.get(episode))
 
-    def add(self, call: Call) -> None:
+    def add(self, call: SentCall) -> None:
         self._calls.setdefault(call.episode, []).append(call)
         self._budget.add_unsure(call.role, call.worst_cost)
         if len(self._calls) > _MOST_WRITTEN_OFF:
             del self._calls[next(iter(self._calls))]
 
-    def take_by_batch(self, episode: int, batch: str) -> Call | None:
+    def take_by_batch(self, episode: int, batch: str) -> SentCall | None:
         return self._take(episode, lambda call: call.batch == batch)
 
-    def take_by_job(self, attempt: Attempt) -> Call | None:
+    def take_by_job(self, attempt: Attempt) -> SentCall | None:
         """For an attempt found in the store, which does not say what batch it came from."""
         return self._take(
             attempt.episode,
             lambda call: call.role == attempt.role and (not call.job or call.job.job.step == attempt.step),
         )
 
-    def _take(self, episode: int, matches: Callable[[Call], bool]) -> Call | None:
+    def _take(self, episode: int, matches: Callable[[SentCall], bool]) -> SentCall | None:
         calls = self._calls.get(episode, [])
         if call := next(filter(matches, calls), None):
             calls.remove(call)
@@ -57,7 +57,7 @@ class WriteOffs:
 class ResultSearch:
     """Lists an order's segments for attempts that workers stored and the scheduler never heard of."""
 
-    def __init__(self, context: Context, name: OrderName, tally: Tally) -> None:
+    def __init__(self, context: Context, name: OrderName, tally: OrderTally) -> None:
         self._context = context
         self._name = name
         self._tally = tally

@@ -11,7 +11,7 @@ from evalfarm_core.episodes import PROBE_MAX_TOKENS, PROBE_SIZE
 from evalfarm_core.model.jobs import PROBE, Job, Step
 from evalfarm_core.model.orders import Order
 from evalfarm_core.model.roles import Model, Role
-from evalfarm_scheduler.open_jobs import TRANSITIONS, Call, JobState, OpenJob
+from evalfarm_scheduler.open_jobs import TRANSITIONS, JobState, OpenJob, SentCall
 from evalfarm_scheduler.pacing.calls import Demand
 from evalfarm_scheduler.pacing.endpoints import Endpoint, Endpoints
 
@@ -43,7 +43,7 @@ class Lane:
 class JobQueue:
     def __init__(self, order: Order, endpoints: Endpoints) -> None:
         self.jobs: dict[int, OpenJob] = {}
-        self.calls: dict[int, Call] = {}
+        self.calls: dict[int, SentCall] = {}
         """By episode, since an episode has at most one call in flight. Probes are only counted."""
         self.probes = 0
         self.lanes: dict[tuple[Role | None, Endpoint], Lane] = {}
@@ -102,7 +102,7 @@ class JobQueue:
             line[job] = None
             line.move_to_end(job, last=not first)
 
-    def call_started(self, call: Call) -> None:
+    def call_started(self, call: SentCall) -> None:
         if call.episode == PROBE:
             self.probes += 1
             return
@@ -112,7 +112,7 @@ class JobQueue:
         if call.job and call.job.state not in ("unjournaled", "sent"):
             self._move(call.job, "sent")
 
-    def call_ended(self, call: Call) -> OpenJob | None:
+    def call_ended(self, call: SentCall) -> OpenJob | None:
         """The job that waited for the call. It stays "sent" until the caller moves it on."""
         if call.episode == PROBE:
             self.probes -= 1

@@ -13,7 +13,7 @@ from evalfarm_scheduler.open_jobs import OpenJob
 from evalfarm_scheduler.orders.budget import Budget
 from evalfarm_scheduler.orders.journal import Journal, JournalEntry
 from evalfarm_scheduler.orders.queue import JobQueue
-from evalfarm_scheduler.orders.state import Note, Tally, arm_of
+from evalfarm_scheduler.orders.state import Note, OrderTally, arm_of
 from evalfarm_scheduler.runtime.background import BackgroundTask
 
 _SLOW_WRITE_SECONDS = 5.0
@@ -23,7 +23,13 @@ class Recorder:
     """The only writer of an order's tally and journal."""
 
     def __init__(
-        self, context: Context, order: Order, journal: Journal, tally: Tally, queue: JobQueue, budget: Budget
+        self,
+        context: Context,
+        order: Order,
+        journal: Journal,
+        tally: OrderTally,
+        queue: JobQueue,
+        budget: Budget,
     ) -> None:
         self.counted = 0
         """How many attempts have counted, as results or as failures. It shows that the order progresses."""

@@ -13,12 +13,12 @@ from dataclasses import dataclass, field
 
 from evalfarm_core.model.jobs import Attempt, Outcome
 from evalfarm_scheduler.context import Context
-from evalfarm_scheduler.open_jobs import Call, OpenJob
+from evalfarm_scheduler.open_jobs import OpenJob, SentCall
 from evalfarm_scheduler.orders import backoff
 from evalfarm_scheduler.orders.lane_health import LaneHealth
 from evalfarm_scheduler.orders.queue import JobQueue, Lane
 from evalfarm_scheduler.orders.recorder import Recorder
-from evalfarm_scheduler.orders.state import Account, Tally
+from evalfarm_scheduler.orders.state import Account, OrderTally
 from evalfarm_scheduler.pacing.calls import Standing, is_refused_request
 from evalfarm_scheduler.pacing.circuit_breaker import Charge
 
@@ -28,7 +28,7 @@ FREE_REFUSALS = 3
 _RETURNED_SECONDS = 0.2
 _LONGEST_RETRY_AFTER = 30.0
 _PROBE_AFTER_SECONDS = 5.0
-_WITNESS_SECONDS = 15.0
+_LONGEST_UNDECIDED_SECONDS = 15.0
 
 
 @dataclass
@@ -48,7 +48,7 @@ class _History:
 
 
 class RetryPolicy:
-    def __init__(self, context: Context, tally: Tally, queue: JobQueue, recorder: Recorder) -> None:
+    def __init__(self, context: Context, tally: OrderTally, queue: JobQueue, recorder: Recorder) -> None:
         self.lanes: defaultdict[Lane, LaneHealth] = defaultdict(LaneHealth)
         self.backing_off_until = -math.inf
         """The last planned retry of a job that is at fault. Waiting for that is no stall."""
@@ -75,19 +75,19 @@ class RetryPolicy:
             return "suspect"
         return "retry" if history else "first"
 
-    def wants_witness(self, lane: Lane, now: float) -> bool:
+    def needs_deciding_call(self, lane: Lane, now: float) -> bool:
         """Whether a failure in the lane is undecided, and no other call is likely to decide it."""
         health = self.lanes[lane]
         if health.is_failing:
-            return lane.endpoint.answered_at <= max(health.since, now - _WITNESS_SECONDS)
+            return lane.endpoint.answered_at <= max(health.since, now - _LONGEST_UNDECIDED_SECONDS)
         for job, history in self._undecided.items():
             charge, waited = history.undecided[-1][0], now - history.failed_at
             is_urgent = job.state == "parked" or charge.is_throttle
             if self._queue.lane(job) is lane and (is_urgent or waited >= _PROBE_AFTER_SECONDS):
                 endpoint = lane.endpoint
-                is_out = endpoint.in_flight and endpoint.breaker.next_serial > charge.first_witness
+                is_out = endpoint.in_flight and endpoint.breaker.next_serial > charge.decided_from
                 is_coming = is_out or (lane.head and not self.has_failed(lane.head))
-                if waited >= _WITNESS_SECONDS or not is_coming:
+                if waited >= _LONGEST_UNDECIDED_SECONDS or not is_coming:
                     return True
         return False
 
@@ -102,12 +102,12 @@ class RetryPolicy:
             if job.state == "backing_off" and not self._used(job):
                 self._queue.release(job)
 
-    def take(self, attempt: Attempt, call: Call | None, retry_after: float, now: float) -> None:
+    def take(self, attempt: Attempt, call: SentCall | None, retry_after: float, now: float) -> None:
         """`attempt` is at its episode's present job. `call` is the one in flight that it ends, if any."""
         job = self._queue.jobs.get(attempt.episode)
         is_awaited = job is not None and call is not None and job.state == "sent"
-        needs_witness = is_awaited and is_refused_request(attempt)
-        if attempt.outcome in ("done", "unusable", "impossible") and not needs_witness:
+        needs_confirming = is_awaited and is_refused_request(attempt)
+        if attempt.outcome in ("done", "unusable", "impossible") and not needs_confirming:
             self._settle(attempt, job, call)
             return
         self._recorder.spend_only(attempt)
@@ -137,7 +137,7 @@ class RetryPolicy:
         for job, history in list(self._undecided.items()):
             self._decide(job, history, now)
 
-    def _settle(self, attempt: Attempt, job: OpenJob | None, call: Call | None) -> None:
+    def _settle(self, attempt: Attempt, job: OpenJob | None, call: SentCall | None) -> None:
         history = self._histories.get(job) if job else None
         if job and attempt.outcome != "impossible":
             self.lanes[self._queue.lane(job)].answered(call.paced.serial if call else -1)
@@ -158,7 +158,7 @@ class RetryPolicy:
         else:
             self._recorder.failure(attempt, last=True)
 
-    def _failed(self, attempt: Attempt, call: Call, job: OpenJob, retry_after: float, now: float) -> None:
+    def _failed(self, attempt: Attempt, call: SentCall, job: OpenJob, retry_after: float, now: float) -> None:
         history, lane = self._histories.setdefault(job, _History()), self._queue.lane(job)
         if history.latest and history.latest.fault == "endpoint":
             history.refusals = 0

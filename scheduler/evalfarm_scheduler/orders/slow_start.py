@@ -12,7 +12,7 @@ from evalfarm_core.model.jobs import Attempt
 from evalfarm_scheduler.orders.feeder import MOST_WAITING
 from evalfarm_scheduler.orders.queue import JobQueue, Lane
 from evalfarm_scheduler.orders.retries import RetryPolicy
-from evalfarm_scheduler.orders.state import Tally
+from evalfarm_scheduler.orders.state import OrderTally
 
 _FEWEST_EPISODES = 8
 _MOST_EPISODES = 48
@@ -25,7 +25,7 @@ _MOST_PROBES = 3
 
 
 class SlowStart:
-    def __init__(self, tally: Tally, queue: JobQueue, retries: RetryPolicy) -> None:
+    def __init__(self, tally: OrderTally, queue: JobQueue, retries: RetryPolicy) -> None:
         self._tally = tally
         self._queue = queue
         self._retries = retries

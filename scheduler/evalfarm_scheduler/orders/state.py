@@ -73,7 +73,7 @@ def _key(segment: Digest) -> int:
     return int(segment[-24:], 16)
 
 
-class Tally:
+class OrderTally:
     def __init__(self, episodes: int) -> None:
         self.episodes = episodes
         self.finished = self.missing = self.repairs = 0

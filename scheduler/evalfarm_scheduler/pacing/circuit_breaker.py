@@ -25,7 +25,7 @@ class Charge:
 
     serial: int
     """Of the call that failed."""
-    first_witness: int
+    decided_from: int
     """The serial of the first call sent after the failure was known."""
     is_throttle: bool = False
     fault: Literal["unknown", "job", "endpoint"] = "unknown"
@@ -72,7 +72,7 @@ class CircuitBreaker:
         self._retry_at = 0.0
 
     def answered(self, serial: int) -> None:
-        while self._undecided and self._undecided[0].first_witness <= serial:
+        while self._undecided and self._undecided[0].decided_from <= serial:
             if (charge := self._undecided.popleft()).fault == "unknown":
                 charge.fault = "job"
         if self.state != "closed" and serial >= self._closes_from:
@@ -89,7 +89,7 @@ class CircuitBreaker:
             self._undecided.append(charge)
         return charge
 
-    def limit_is_real(self, serial: int) -> None:
+    def excuse_earlier_throttles(self, serial: int) -> None:
         """A call that nothing speaks against got a 429, so the 429s just before it were no job's fault."""
         for charge in self._undecided:
             if charge.is_throttle and charge.serial < serial:
@@ -98,7 +98,7 @@ class CircuitBreaker:
 
     def failed(self, serial: int, now: float, *, is_suspect: bool) -> None:
         """The retries of a job that always fails never hold other calls back."""
-        if serial >= self._forgiven_below and self._ends_a_row(serial) and not is_suspect:
+        if serial >= self._forgiven_below and self._completes_a_streak(serial) and not is_suspect:
             self.check(serial, now)
 
     def check(self, serial: int, now: float) -> None:
@@ -115,7 +115,7 @@ class CircuitBreaker:
         while self._undecided:
             self._undecided.popleft().fault = "endpoint"
 
-    def _ends_a_row(self, serial: int) -> bool:
+    def _completes_a_streak(self, serial: int) -> bool:
         # Failures come back sooner than answers do, so a row is counted in the order of sending.
         if len(self._failed) >= _REMEMBERED:
             self._failed.clear()

@@ -107,7 +107,7 @@ class Endpoint:
             self.failure, self.failure_sent = attempt, call.stamp.sent
         if attempt.outcome == "throttled":
             if call.standing == "first":
-                self.breaker.limit_is_real(call.serial)
+                self.breaker.excuse_earlier_throttles(call.serial)
         elif is_certain:
             self.breaker.open(call.serial, now)
         elif attempt.outcome == "blocked" and call.standing != "suspect":

@@ -107,9 +107,9 @@ class Allowance:
             if bucket.rate:
                 bucket.take(amount, now)
 
-    def forfeit_savings(self, now: float) -> None:
+    def drop_burst(self, now: float) -> None:
         for bucket in self._buckets:
-            bucket.forfeit_savings(now)
+            bucket.drop_burst(now)
 
     def correct(self, demand: Demand, load: Load, attempt: Attempt, now: float) -> None:
         """Put what an answered call really used in place of its estimate."""

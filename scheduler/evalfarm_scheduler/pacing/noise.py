@@ -6,12 +6,12 @@ import math
 from collections import deque
 from typing import NamedTuple
 
-_VAIN_CUTS = 4
+_USELESS_CUTS = 4
 _HIGHEST_SHARE = 0.4
 _BELIEF_SECONDS = 120.0
 
 
-class Estimate(NamedTuple):
+class RateEstimate(NamedTuple):
     """A rate that a refusal led to, with the pool's counts of calls sent and refused at the time."""
 
     rate: float
@@ -19,9 +19,9 @@ class Estimate(NamedTuple):
     refused: int
 
 
-class Noise:
+class RefusalNoise:
     def __init__(self) -> None:
-        self._estimates: deque[Estimate] = deque(maxlen=24)
+        self._estimates: deque[RateEstimate] = deque(maxlen=24)
         self._share = self._tolerated = 0.0
         self._until = -math.inf
 
@@ -35,12 +35,12 @@ class Noise:
             self._tolerated = 0.0
         return self._tolerated > 0
 
-    def rate_before(self, estimate: Estimate, now: float) -> float | None:
+    def rate_before(self, estimate: RateEstimate, now: float) -> float | None:
         """The rate to go back to, if this estimate shows that the cuts before it were in vain."""
         self._estimates.append(estimate)
-        if len(self._estimates) <= _VAIN_CUTS:
+        if len(self._estimates) <= _USELESS_CUTS:
             return None
-        peak, recent = max(self._estimates), self._estimates[-_VAIN_CUTS]
+        peak, recent = max(self._estimates), self._estimates[-_USELESS_CUTS]
         share = (estimate.refused - recent.refused) / max(1, estimate.sent - recent.sent)
         # A limit that has really fallen refuses most calls until the rate is under it, and then stays put.
         if peak.rate < 3 * estimate.rate or recent.rate < 1.3 * estimate.rate or share > _HIGHEST_SHARE:

@@ -51,7 +51,7 @@ class Pool:
         self._retracted: set[int] = set()
         self._learned = TokenBucket(_LEARNED_BURST_SECONDS)
         self._held_until = self._rest_until = self._slowed = -math.inf
-        self._was_told_to_wait = self._serves_in_parallel = self._has_admitted = False
+        self._got_retry_after = self._serves_in_parallel = self._has_admitted = False
         self._tightest = "request"
         self._used = Utilisation()
         self._latency = 1.0
@@ -77,10 +77,10 @@ class Pool:
         return load._replace(seconds=learned) if learned > load.seconds else load
 
     def admits(self, load: Load, now: float) -> bool:
-        if self._was_told_to_wait and now >= self._held_until:
+        if self._got_retry_after and now >= self._held_until:
             # A burst after the wait would earn the next one, from a provider that saves up less than we do.
-            self._was_told_to_wait = False
-            self.allowance.forfeit_savings(now)
+            self._got_retry_after = False
+            self.allowance.drop_burst(now)
         wait, limit = max(self.allowance.wait(load, now), (self._learned.wait(1, now), "learned rate"))
         if wait > 0:
             self._tightest, self._rest_until = limit, now + min(1.0, max(wait, GATHER_SECONDS))
@@ -94,7 +94,7 @@ class Pool:
         self._unstarted += load.seconds
         stamp = self.stamp(now)
         self._estimator.sent(stamp)
-        if self._estimator.is_shut:
+        if self._estimator.refuses_all:
             self._rest_until = now + 0.5
         elif self.name and not (load.seconds or self._has_admitted or self.has_refused):
             # Nothing is known of this provider yet. A low limit would refuse most of a first burst.
@@ -113,7 +113,7 @@ class Pool:
             self._unproven[call.stamp.serial] = call.stamp, now + ADMITTED_SECONDS
 
     def tick(self, now: float) -> None:
-        if not self._estimator.is_shut:
+        if not self._estimator.refuses_all:
             self._concurrency.test_bound(self.in_flight, now)
         while self._unproven and (first := next(iter(self._unproven.values())))[1] <= now:
             del self._unproven[first[0].serial]
@@ -134,7 +134,7 @@ class Pool:
             self._answered(call, attempt, now)
         elif attempt.outcome in ("throttled", "returned"):
             # A job that is refused while others are answered says nothing about the limit.
-            if attempt.outcome == "throttled" and (call.standing != "suspect" or self._estimator.is_shut):
+            if attempt.outcome == "throttled" and (call.standing != "suspect" or self._estimator.refuses_all):
                 self._throttled(call.stamp, now)
             self._refused += 1
         elif call.standing != "suspect" and (attempt.outcome == "overloaded" or attempt.code == "timeout"):
@@ -150,7 +150,7 @@ class Pool:
 
     def hold(self, seconds: float, now: float) -> None:
         self._held_until = max(self._held_until, now + seconds)
-        self._was_told_to_wait = True
+        self._got_retry_after = True
 
     def lift_hold(self, now: float) -> None:
         self._held_until = min(self._held_until, now)
@@ -234,7 +234,7 @@ class Pool:
         elif stamp.serial >= self._estimated_at:
             self._before_refusals.append((stamp.serial, *deepcopy((self._estimator, self._concurrency))))
             self._estimated_at = self._next_serial
-            if self._estimator.is_shut or not self._concurrency.explains(stamp, self._refused):
+            if self._estimator.refuses_all or not self._concurrency.explains(stamp, self._refused):
                 self._slow_down(stamp, now)
 
     def _slow_down(self, stamp: Stamp, now: float) -> None:

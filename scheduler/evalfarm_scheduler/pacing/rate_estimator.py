@@ -7,7 +7,7 @@ from collections import deque
 from typing import NamedTuple
 
 from evalfarm_scheduler.pacing.calls import Stamp
-from evalfarm_scheduler.pacing.noise import Estimate, Noise
+from evalfarm_scheduler.pacing.noise import RateEstimate, RefusalNoise
 
 SHORTEST_HOLD = 0.25
 _SLOWEST = 1 / 60
@@ -34,7 +34,7 @@ class RateEstimator:
     """
 
     def __init__(self) -> None:
-        self.noise = Noise()
+        self.noise = RefusalNoise()
         self._measured: float | None = None
         self._cycle = float(_SHORTEST_CYCLE)
         self._answers = 0
@@ -42,7 +42,7 @@ class RateEstimator:
         self._refusals: deque[_Mark] = deque()
         self._sends: deque[_Mark] = deque()
         self._admitted_at_last = -1
-        self._shut = 0
+        self._refusals_in_a_row = 0
         self._last_sent: Stamp | None = None
         self._idle = 0.0
         """Seconds in which there was nothing to send. They are left out of every measurement."""
@@ -53,9 +53,9 @@ class RateEstimator:
         return None if self._measured is None else self._measured * self._factor
 
     @property
-    def is_shut(self) -> bool:
+    def refuses_all(self) -> bool:
         """Nothing has been admitted lately, so calls should leave one at a time."""
-        return self._shut > 0
+        return self._refusals_in_a_row > 0
 
     @property
     def _cycles(self) -> float:
@@ -84,7 +84,7 @@ class RateEstimator:
         self._answers += 1
         if self._refusals:
             self._seconds = max(self._seconds, stamp.sent - self._refusals[-1].time)
-        self._shut = 0
+        self._refusals_in_a_row = 0
         if self._measured is not None and self._factor > _FORGET_AT:
             self._measured = None
             self._refusals.clear()
@@ -95,13 +95,13 @@ class RateEstimator:
         last, self._admitted_at_last = self._admitted_at_last, mark.admitted
         if self._measured is not None and mark.admitted <= last:
             # A window has closed. That says nothing new about the rate until it opens again.
-            self._shut += 1
-            return min(_LONGEST_HOLD, SHORTEST_HOLD * 2.0 ** min(self._shut, 8))
-        self._shut = 0
+            self._refusals_in_a_row += 1
+            return min(_LONGEST_HOLD, SHORTEST_HOLD * 2.0 ** min(self._refusals_in_a_row, 8))
+        self._refusals_in_a_row = 0
         self._measured = max(
             _SLOWEST, self._measure(mark) if self._refusals else self._guess(mark, announced)
         )
-        estimate = Estimate(self._measured, stamp.serial, refused)
+        estimate = RateEstimate(self._measured, stamp.serial, refused)
         self._measured = self.noise.rate_before(estimate, stamp.sent) or self._measured
         self._refusals.append(mark)
         self._answers, self._seconds = 0, 0.0

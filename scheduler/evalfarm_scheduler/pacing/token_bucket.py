@@ -42,7 +42,7 @@ class TokenBucket:
         """Take what an estimate fell short by, or give back its excess."""
         self._spend(self.seconds(amount), now)
 
-    def forfeit_savings(self, now: float) -> None:
+    def drop_burst(self, now: float) -> None:
         self._refill(now)
         self._level = min(0.0, self._level)
 
