@@ -1,7 +1,7 @@
 """Chooses which jobs go to the workers next, as live calls.
 
-Within a pool, the order that has had the least of it goes first. One that joins late starts level with
-the rest, so it neither waits behind them nor is owed their past. Among pools, the workers' capacity goes
+Within a pool, the order that has used the least of it goes first. An order that joins late starts level
+with the rest, with neither a debt nor a credit for the time before. Among pools, the workers' capacity goes
 to the order with the fewest calls in flight. Within an order, later steps go before new episodes.
 """
 
@@ -22,7 +22,7 @@ from evalfarm_scheduler.pacing.calls import Standing
 
 LARGEST_BATCH = 32
 IMAGES_A_WORKER = 32
-"""In flight for one lane. A call holds several copies of each file, so hundreds would exhaust the memory."""
+"""The most images of one lane in flight per worker. A call holds several copies of each in memory."""
 
 
 class _Offer(NamedTuple):
@@ -55,7 +55,7 @@ class Dispatch:
             work.top_up(self._now)
         room = self._context.fleet.room(self._now)
         while room > 0 and (offer := self._choose(senders)):
-            # An even part of the room, so that a small fleet is shared too.
+            # Each batch takes at most an equal share of the free slots, so one order cannot fill them.
             if sent := self._send(offer, min(LARGEST_BATCH, -(-room // len(senders)))):
                 room -= sent
                 offer.work.top_up(self._now)
@@ -87,7 +87,7 @@ class Dispatch:
     def _next_job(self, work: OrderExecution, lane: Lane) -> OpenJob | None:
         queue, fleet = work.queue, self._context.fleet
         if isolated := queue.next_isolated:
-            # Beside other calls, it would be as unclear as before which job kills the worker.
+            # It must run alone, or a lost worker would not show which job killed it.
             is_alone = not queue.in_flight and not fleet.isolated
             return isolated if is_alone and queue.lane(isolated) is lane else None
         if fleet.isolated and _runs_isolated_job(work):

@@ -1,4 +1,4 @@
-"""One term as the leading scheduler. All of this is thrown gap if another has led in between."""
+"""One term as the leading scheduler. Its state is discarded if another scheduler has led since."""
 
 from __future__ import annotations
 

@@ -34,7 +34,7 @@ class BatchLane:
     """Requests have failed, so the next batch needs one that shows whether the provider answers at all."""
     flakiness: Flakiness = field(default_factory=Flakiness)
     failed_episodes: set[int] = field(default_factory=set)
-    """Those whose present job has failed in a batch in which others were answered."""
+    """The episodes whose present job failed in a batch in which others were answered."""
     rest_until: float = -math.inf
     problem: BatchProblem | None = None
     """Why the latest batch came to nothing."""

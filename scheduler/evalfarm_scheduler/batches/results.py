@@ -39,11 +39,12 @@ class CollectedBatch:
 
     @property
     def problem(self) -> BatchProblem:
-        """Why nothing counted."""
+        """Why none of the batch's attempts counted."""
         if self.submission.failure or self.failed is None:
             return self.submission.failure or BatchProblem(code="batch_expired")
         failed = self.failed
-        # A request may be blocked for its own sake. Credit that covers only a probe is used up all the same.
+        # One request can be refused for its own content, so only a probe's refusal blocks the lane.
+        # The exception is credit: an account that can pay for a probe but for no job has run out.
         is_of_account = failed.episode == PROBE or (failed.code == "quota_exhausted" and self._has_probe)
         blocked = failed.outcome == "blocked" and is_of_account
         return BatchProblem(code=failed.code, blocked=blocked, detail=failed.words)

@@ -34,7 +34,7 @@ class _StepResult(NamedTuple):
     progress: Progress
     open: dict[int, OpenSubmission] = {}
     lanes: dict[int, BatchLane] = {}
-    """Of the open submissions."""
+    """The lane of each open submission."""
     resting: tuple[BatchLane, ...] = ()
     step_at: float = math.inf
 
@@ -179,7 +179,7 @@ class BatchRunner:
         )
 
     def _failed(self, error: Exception) -> _StepResult:
-        """One order's trouble must not reach the others. It is tried again when the run is resumed."""
+        """Pauses this order alone, so that others go on. It is tried again when the run is resumed."""
         reason = order_failed(error, self._name, self._context.settings)
         return _StepResult(self._control, Progress(epoch=self._epoch, updated=0, expected=0, halt=reason))
 
@@ -194,7 +194,7 @@ class BatchRunner:
         _log.warning("run_halted", extra={"run": self._name.run, "code": reason.code})
 
     def _reason_to_pause(self, now: float) -> PauseReason | None:
-        """The provider keeps working on a batch that cannot be asked about, so that gets the longer wait."""
+        """A batch goes on running while polls fail, so failed polls get `stall_seconds` before a pause."""
         run, view = self._context.settings.run, self._view
         if self._context.fleet.alive(now):
             self._had_workers_at = now

@@ -24,6 +24,8 @@ class OpenSubmission(NamedTuple):
 
 @dataclass
 class PollState:
+    """When one submission is next polled, and how its latest polls went."""
+
     began: float
     due: float
     task: str | None = None

@@ -61,7 +61,7 @@ class BatchWork:
         self.budget = Budget(self.order, self.tally, books, lambda: context.settings)
         self.served = ServedModels(self.order, served | books.served)
         self.open: dict[int, Submission] = {}
-        """Those that are not closed, by number."""
+        """The submissions that are not closed, by number."""
         self.lanes: list[BatchLane] = []
         self.refusal: PauseReason | None = None
         """Why the caps kept a job out of the latest plan."""
@@ -70,7 +70,7 @@ class BatchWork:
         self._segments = Segments(self._store, name.run, name.number)
         self._submissions = Submissions(context.backend, name)
         self._pending: dict[int, tuple[Submission, list[int]]] = {}
-        """Those whose results are not in the journal, each with its episodes."""
+        """The submissions whose results are not in the journal, each with its episodes."""
         self._held = bytearray(self.order.episodes)
         self._lane_of: dict[tuple[Role | None, int], BatchLane] = {}
         self._count = self._submissions.count()

@@ -129,7 +129,8 @@ class CeleryBroker:
 
     def _consume(self, heartbeats: Any) -> None:
         if not self._has_listened and not self._url.startswith(EMBEDDED_BROKER):
-            # They may have piled up for days. Their results are in the store, and later ones list the rest.
+            # Old heartbeats may have piled up for days. Nothing is lost by dropping them: their results
+            # are in the store, and new heartbeats list the calls that are still running.
             heartbeats.clear()
         self._has_listened = self._connected = True
         heard = time.monotonic()

@@ -44,5 +44,5 @@ class Deadlines:
 
     @property
     def abandon(self) -> float:
-        """The same, when no worker at all is heard."""
+        """Takes the place of `silence` when no worker at all is heard."""
         return 30.0 + 3 * self._delay

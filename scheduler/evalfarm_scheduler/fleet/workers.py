@@ -48,7 +48,7 @@ class KnownWorker:
     calls: int = 0
     batches: dict[str, SentBatch] = field(default_factory=dict)
     offset: float = -math.inf
-    """Its clock less ours. A delay can only make that look smaller, so it is the largest seen lately."""
+    """Its wall clock minus ours. Delivery delays make this look smaller, so the recent maximum is kept."""
     offset_at: float = -math.inf
 
 
@@ -56,7 +56,7 @@ class Loss(NamedTuple):
     batch: SentBatch
     calls: list[SentCall]
     with_worker: bool
-    """Its worker went silent while the broker was well, so a job may have been the cause."""
+    """Its worker went silent while the broker was up, so a job may have been the cause."""
 
 
 class Fleet:
@@ -67,7 +67,7 @@ class Fleet:
         self._workers: dict[str, KnownWorker] = {}
         self._deadlines = Deadlines()
         self._never_acknowledged: FIFOCache[str, float] = FIFOCache(_UNACKNOWLEDGED_KEPT)
-        """When each was sent. If one turns up after all, it shows how much longer to wait."""
+        """When each written-off batch was sent. One that is acknowledged late lengthens the deadlines."""
         self._unstarted = KnownWorker("")
         self._heard = self._receiving_since = self._broken_at = -math.inf
 
@@ -98,7 +98,7 @@ class Fleet:
         return self._heard - max(since, self._receiving_since)
 
     def scheduler_was_absent(self, gap: float, now: float) -> bool:
-        """Whether the gap since its last tick is longer than it has lately needed when short of CPU."""
+        """Whether the gap since the last tick is too long to be explained by a shortage of CPU."""
         if was_absent := gap > self._deadlines.grace:
             self.reception_broke(now)
         self._deadlines.measured(min(gap, _LONGEST_USUAL_GAP))

@@ -26,5 +26,5 @@ def seconds_after(failures: int, attempts: int, retry_seconds: float) -> float:
 
 
 def seconds_after_free(failures: int) -> float:
-    """For a failure that costs no attempt. The pool and the circuit breaker do the real waiting."""
+    """A short wait after a failure that costs no attempt. The pool and circuit breaker set long ones."""
     return min(_LONGEST_FREE_SECONDS, 0.125 * 2.0 ** min(failures, 8))

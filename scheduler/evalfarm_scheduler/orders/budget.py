@@ -21,7 +21,10 @@ _ROUNDING = 1e-9
 
 
 class Budget:
-    """Under a cap no call leaves until the journal's ceiling covers it, so a successor knows the worst."""
+    """Under a cap, calls are reserved in the journal before they are sent.
+
+    A scheduler that takes over after a crash therefore knows the most that can have been billed.
+    """
 
     def __init__(
         self, order: Order, tally: OrderTally, books: JournalBooks, settings: Callable[[], Settings]
@@ -106,13 +109,13 @@ class Budget:
             self._unsure[role] = Unsure(calls=calls, cost=max(0.0, known.cost + cost) if calls else 0)
 
     def reconcile(self) -> None:
-        """Once all that the last scheduler sent has been looked for, the rest may have been billed."""
+        """Count the last scheduler's reserved calls as unsure, if the search found no result for them."""
         unexplained, self._inherited = self._inherited - self._calls, 0
         if unexplained > 0 and self._roles:
             self.add_unsure(self._roles[0], unexplained * self.dearest, unexplained)
 
     def books(self, *, sending: bool, served: Mapping[str, str] = {}) -> JournalBooks:
-        """What the next entry should say."""
+        """The books for the next journal entry."""
         ceiling = 0
         if self.is_capped or self._written.ceiling:
             calls, block = self._calls, max(_SMALLEST_BLOCK, self._reserved_calls // 4) if sending else 0
@@ -132,7 +135,7 @@ class Budget:
         return books != self._written
 
     def writing(self, books: JournalBooks) -> None:
-        # Either entry may be the last that a successor finds.
+        # Until the write lands, a successor may find either entry, so the lower ceiling holds.
         if books.ceiling < self._cover.ceiling:
             self._cover = self._cover.model_copy(update={"ceiling": books.ceiling})
         self._written = books

@@ -122,7 +122,7 @@ class OrderExecution:
             lane, now
         ):
             return "first"
-        # A cap that equals the run's need must be enough, so it pays for no probe that only saves time.
+        # A run capped at exactly the calls that it needs must finish, so it sends no optional probe.
         is_worth_it = self.budget.caps.max_calls is None and self.feeder.unbegun > 0
         return "opening" if is_worth_it and self._slow_start.wants_probe(lane, now) else None
 
@@ -132,7 +132,7 @@ class OrderExecution:
             self.feeder.top_up(0 if is_down else self._slow_start.room(now))
 
     def skip_if_hopeless(self) -> None:
-        # Episodes that are under way may yet succeed, and then the rest deserve their turn.
+        # If an episode that is under way succeeds, the order is not hopeless after all.
         if not self.is_hopeless or self.queue.jobs or self.queue.calls or not self.recorder.is_idle:
             return
         for episode in islice(self.feeder.skip_unbegun(), _NOT_RUN_AT_ONCE):

@@ -33,6 +33,8 @@ class Fenced(Exception):
 
 
 class Unsure(Record):
+    """Calls that may have been billed although no reply was recorded, at their worst cost."""
+
     calls: int = 0
     cost: float = 0
 
@@ -45,7 +47,7 @@ class JournalBooks(Record):
     ceiling: int = 0
     """Under a cap, the most calls that can have been billed before the next entry."""
     dearest: float = 0
-    """The most that one of them can cost."""
+    """The most that one of those calls can cost."""
     served: dict[str, str] = {}
     """The model name that the provider gave for each arm and for the judge."""
 
@@ -61,7 +63,7 @@ class JournalEntry(Stored):
 class Snapshot(Stored):
     format: Literal["journal-fold/1"] = "journal-fold/1"
     entries: int
-    """How many it stands for, from where the snapshot before it ended."""
+    """How many entries it summarises, from where the previous snapshot ended."""
     books: JournalBooks
     summary: Summary
     page: Digest

@@ -1,4 +1,4 @@
-"""Notices when every job of a lane fails although probes are answered, as under a refused option."""
+"""Detects that every job of a lane fails although probes succeed, as when a model option is refused."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class LaneHealth:
         self.latest_answered = -1
         """The highest serial among the calls of its jobs that were answered."""
         self._episodes: set[int] = set()
-        """Those that have failed since the last answer."""
+        """The episodes that have failed since the last answer."""
         self._rest_until = -math.inf
 
     def may_send(self, in_flight: int, now: float) -> bool:
@@ -45,6 +45,6 @@ class LaneHealth:
     def failed(self, episode: int, code: str, in_flight: int, now: float) -> None:
         self._episodes.add(episode)
         self.code, self.failed_at = code, now
-        # Failures come back sooner than answers do, so the calls still in flight count against the verdict.
+        # Failures come back sooner than answers do, so more are needed while calls are still in flight.
         if not self.is_failing and len(self._episodes) >= FAILING_JOBS + 2 * in_flight:
             self.is_failing, self.since = True, now

@@ -94,7 +94,7 @@ class ResultSearch:
         try:
             segment = self._segments.get(digest)
         except Damaged:
-            # Nothing rests on it, so its jobs are simply done again.
+            # The journal does not refer to it, so its jobs can simply be done again.
             return []
         return [
             entry.attempt.model_copy(update={"place": Place(digest, index)})

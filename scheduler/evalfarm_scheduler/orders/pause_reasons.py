@@ -76,7 +76,7 @@ def _reason_in_lane(
     is_only_jobs = health.is_failing and endpoint.answered_at > health.since
     if is_only_jobs and health.failed_at - max(timers.started, health.since) >= run.outage_seconds:
         return text.every_job_fails(health.code)
-    # A wait that would end in a stall anyway, as for a day's quota, is not sat through first.
+    # If the provider asks for a longer wait than stall_seconds, as for a daily quota, pause at once.
     left = endpoint.pool.hold_left(now)
     if left > run.stall_seconds and not endpoint.doubts_hold and work.queue.has_jobs(lane):
         return text.held(left)
@@ -84,7 +84,7 @@ def _reason_in_lane(
 
 
 def _providers_words(lane: Lane) -> str:
-    """They come from a probe, so they cannot quote a case."""
+    """The provider's error message for a failed probe. It is safe to show, since a probe holds no case."""
     failure = lane.endpoint.failure
     if not (failure and failure.words):
         return ""

@@ -51,7 +51,7 @@ class RetryPolicy:
     def __init__(self, context: Context, tally: OrderTally, queue: JobQueue, recorder: Recorder) -> None:
         self.lanes: defaultdict[Lane, LaneHealth] = defaultdict(LaneHealth)
         self.backing_off_until = -math.inf
-        """The last planned retry of a job that is at fault. Waiting for that is no stall."""
+        """When the last retry of a job that is at fault is due. The run has not stalled before then."""
         self.out_of_quota: Lane | None = None
         """A lane whose probes pass, while no quota is left for a real call."""
         self._context = context
@@ -198,7 +198,7 @@ class RetryPolicy:
             self.lanes[lane].failed(attempt.episode, attempt.code, lane.in_flight, now)
 
     def _only_failures_remain(self, lane: Lane) -> bool:
-        """Once every other job has been answered, those that keep failing say nothing about the lane."""
+        """Once every other job has been answered, the jobs that keep failing say nothing about the lane."""
         has_answered = lane.role is not None and Account(lane.role, lane.arm) in self._tally.answered
         return has_answered and not self._has_untried
 

@@ -89,7 +89,7 @@ class OrderRunner:
         return True
 
     def drop(self, error: Exception) -> None:
-        """Forget all that is not durable. One order's trouble must not reach the others."""
+        """Discard this order's state in memory after an error, so that the other orders can go on."""
         self.work = self._manifest = None
         self.sending = self._sealed = False
         self._inherited = True

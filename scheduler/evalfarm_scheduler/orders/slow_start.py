@@ -1,7 +1,7 @@
 """Holds an order to a few episodes until each of its models has shown that it can be called.
 
-A wrong key or a retired judge then costs a few calls. Quick models prove themselves on those episodes.
-Slow ones are proved by a probe, so that the order need not wait for a whole episode.
+A wrong key or a retired judge then costs only a few calls. A quick model shows that it works by answering
+those episodes. A slow one is sent a probe, so that the order need not wait for a whole episode.
 """
 
 from __future__ import annotations

@@ -105,7 +105,7 @@ class OrderTally:
         return self.is_open(attempt.episode) and attempt.step == step and attempt.after == after
 
     def to_send(self, job: Job) -> Job:
-        """With its unusable replies, which outlast a repair so that its requests are new to a cache."""
+        """Adds the codes of its unusable replies. They outlast a repair, so no request is sent twice."""
         codes = self._unusable.get(job.episode)
         return job._replace(unusable=codes) if codes else job
 
@@ -113,7 +113,7 @@ class OrderTally:
         return bool(self._heard.get(_key(place.segment), 0) >> place.entry & 1)
 
     def known_segments(self) -> Callable[[Digest], bool]:
-        """Tells which segments need not be read. Another thread may ask it.
+        """A predicate for the segments that need not be read. It is safe to call from another thread.
 
         The latest are read all the same, since a crash may split the heartbeats about one segment.
         """

@@ -21,12 +21,12 @@ _REMEMBERED = 4096
 
 @dataclass(slots=True)
 class Charge:
-    """One failure, and whose it has proved to be."""
+    """One failure, and whether the job or the endpoint has turned out to be at fault."""
 
     serial: int
-    """Of the call that failed."""
+    """The serial of the call that failed."""
     decided_from: int
-    """The serial of the first call sent after the failure was known."""
+    """The serial of the first call sent after the failure. An answer to it or a later one blames the job."""
     is_throttle: bool = False
     fault: Literal["unknown", "job", "endpoint"] = "unknown"
 
@@ -50,7 +50,7 @@ class CircuitBreaker:
 
     @property
     def wants_probe(self) -> bool:
-        """Trials alternate. A job's answer is not wasted, but the job may be what fails."""
+        """Trials alternate between jobs, whose answers are useful, and probes, which no case can break."""
         return self.state == "checking" or (self.state == "open" and self._trials % 2 == 1)
 
     def may_send(self, now: float) -> bool:
@@ -90,7 +90,7 @@ class CircuitBreaker:
         return charge
 
     def excuse_earlier_throttles(self, serial: int) -> None:
-        """A call that nothing speaks against got a 429, so the 429s just before it were no job's fault."""
+        """A call with no earlier failure got a 429, so the limit is real and no job caused the others."""
         for charge in self._undecided:
             if charge.is_throttle and charge.serial < serial:
                 charge.fault = "endpoint"
@@ -116,7 +116,7 @@ class CircuitBreaker:
             self._undecided.popleft().fault = "endpoint"
 
     def _completes_a_streak(self, serial: int) -> bool:
-        # Failures come back sooner than answers do, so a row is counted in the order of sending.
+        # Failures come back sooner than answers do, so a streak is counted in the order of sending.
         if len(self._failed) >= _REMEMBERED:
             self._failed.clear()
         self._failed.add(serial)

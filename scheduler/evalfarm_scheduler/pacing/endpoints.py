@@ -15,7 +15,7 @@ from evalfarm_scheduler.pacing.stats import Flakiness
 
 _PROBE_GAP_SECONDS = 0.5
 _SILENT_PROBE_SECONDS = 10.0
-# One job can be told to wait for an hour, and that must not hold a whole pool unchecked.
+# A retry-after of an hour may concern one job only, so a longer hold than this is checked with a probe.
 _LONGEST_UNCHECKED_HOLD = 15.0
 _HOLD_CHECK_DELAY = 1.0
 
@@ -58,7 +58,7 @@ class Endpoint:
         return PacedCall(demand, standing, load, self.pool.send(load, now), serial)
 
     def adopt(self, demand: Demand | None, now: float) -> PacedCall:
-        """Count a call that is already running. It may have left long ago, so it is no witness."""
+        """Count a call that is already running. It may be old, so its answer decides no failure."""
         self.in_flight += 1
         return PacedCall(demand, "retry", Load(), self.pool.stamp(now), -1)
 
@@ -96,7 +96,7 @@ class Endpoint:
                 self.pool.outage_ended()
 
     def try_again(self, now: float) -> None:
-        """A run that starts or resumes may ask once, whatever the provider last said."""
+        """A run that starts or resumes may send one call at once, despite any backoff or long hold."""
         self.breaker.try_now()
         self.pool.try_again(now)
 

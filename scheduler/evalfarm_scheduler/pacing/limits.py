@@ -14,7 +14,7 @@ from evalfarm_scheduler.pacing.calls import Demand, Load
 from evalfarm_scheduler.pacing.token_bucket import TokenBucket
 
 SHARE = 0.995
-"""Of each limit. The rest covers the difference between two clocks."""
+"""The share of each limit that is used. The rest allows for drift between our clock and the provider's."""
 
 _TOKENS_A_BYTE = 0.3
 _FEWEST_TOKENS_A_BYTE = 0.2
@@ -41,6 +41,8 @@ class _TokenAverages:
 
 
 class Allowance:
+    """The limits on requests and tokens that settings or headers give, with a token bucket for each."""
+
     def __init__(self) -> None:
         self.requests: float | None = None
         self.tokens: float | None = None
@@ -86,7 +88,7 @@ class Allowance:
         return Load(amounts[1], amounts[2], seconds)
 
     def is_too_large(self, demand: Demand) -> bool:
-        """Only when it is clear. In doubt the provider is asked, since a wrong yes would spoil the run."""
+        """True only if even a low estimate exceeds the token limit, since a wrong yes loses an episode."""
         if self.tokens is None or demand.is_probe:
             return False
         averages = self._averages.get(demand.role)

@@ -1,4 +1,4 @@
-"""Refusals that go on however far the rate is cut are no sign of a limit. Cutting more would only stall."""
+"""Recognises 429s that continue however far the rate is cut, so that they stop lowering it."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class RefusalNoise:
         return self._tolerated > 0
 
     def rate_before(self, estimate: RateEstimate, now: float) -> float | None:
-        """The rate to go back to, if this estimate shows that the cuts before it were in vain."""
+        """The rate to go back to, if this estimate shows that the cuts before it did not help."""
         self._estimates.append(estimate)
         if len(self._estimates) <= _USELESS_CUTS:
             return None

@@ -22,7 +22,8 @@ GATHER_SECONDS = 0.1
 ADMITTED_SECONDS = 1.0
 """A 429 comes back quickly. A call that has run this long was admitted, however long its reply takes."""
 
-# A stalled fleet starts all of this at once when it wakes, and the burst follows: together under a second.
+# The most allowance that may wait for a worker. Stalled workers start it all at once when they wake, and
+# with the bucket's own burst that must stay under the one second over which providers may count.
 _UNSTARTED_SECONDS = 0.5
 _LEARNED_BURST_SECONDS = 0.2
 _FIRST_CALLS_SECONDS = 0.08
@@ -32,7 +33,7 @@ _RETRACTABLE = 8
 
 
 class Pool:
-    """The one with no name carries the jobs that make no call, and holds none back."""
+    """The pool with an empty name is for jobs that make no call, and has no limits."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -62,7 +63,7 @@ class Pool:
         return self._estimated_at > 0
 
     def may_send(self, now: float) -> bool:
-        """Whether anything may leave. `admits` has the last word on each call."""
+        """Whether anything may leave. Each call must also pass `admits`."""
         return self.may_probe(now) and self.in_flight < self._most_in_flight
 
     def may_probe(self, now: float, *, despite_hold: bool = False) -> bool:
@@ -78,7 +79,7 @@ class Pool:
 
     def admits(self, load: Load, now: float) -> bool:
         if self._got_retry_after and now >= self._held_until:
-            # A burst after the wait would earn the next one, from a provider that saves up less than we do.
+            # If the provider allows a smaller burst than ours, a burst now would get another 429.
             self._got_retry_after = False
             self.allowance.drop_burst(now)
         wait, limit = max(self.allowance.wait(load, now), (self._learned.wait(1, now), "learned rate"))
@@ -242,7 +243,7 @@ class Pool:
         announced = 1 / self._call_seconds if self._call_seconds else requests and requests / 60
         lone, self._slowed = now - self._slowed > _LONE_SECONDS, now
         if lone and announced and self._learned.rate is None:
-            # Under a known limit one refusal is more likely a hiccup that bunched our calls than a rival.
+            # Under a known limit, one 429 more likely means bunched calls than another user of the key.
             hold = SHORTEST_HOLD
         else:
             hold = self._estimator.throttled(stamp, self._refused, announced)

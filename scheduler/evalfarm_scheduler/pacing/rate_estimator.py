@@ -128,7 +128,7 @@ class RateEstimator:
         elif cycles < 0.4:
             self._cycle = max(_SHORTEST_CYCLE, self._cycle / 2)
         if 0.9 < cycles < 2.5:
-            # A provider that saves nothing up admits less, on average, than the rate that it bore until now.
+            # A provider that allows no bursts admits less, on average, than the rate it has just taken.
             measured = max(measured, 0.88 * rate)
         # A pool that was idle for part of the time measures low, so no one estimate may cut too deep.
         return min(rate, max(measured, rate / (3 + 2 * cycles)))

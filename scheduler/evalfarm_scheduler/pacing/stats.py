@@ -1,4 +1,4 @@
-"""Figures that are shown and decide nothing."""
+"""Running statistics: rates and counts for progress and metrics, and how flaky an endpoint is."""
 
 from __future__ import annotations
 
@@ -84,7 +84,7 @@ class Counts:
 
 
 class Flakiness:
-    """Jobs that always fail never count here, so this measures failures that pass with time."""
+    """How often jobs fail and then succeed. Jobs that always fail are not counted."""
 
     _DECAY = 0.98
 

@@ -19,7 +19,7 @@ class TokenBucket:
 
     def __init__(self, burst: float = BURST_SECONDS) -> None:
         self.rate: float | None = None
-        """For each second. None admits everything."""
+        """Units a second. None admits everything."""
         self._burst = burst
         self._level = burst
         self._seen = 0.0

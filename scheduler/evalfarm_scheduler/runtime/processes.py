@@ -1,4 +1,4 @@
-"""Telling for certain that a process has ended, so that its lease need not run out first."""
+"""Detects that a process has certainly ended, so that a successor need not wait for its lease."""
 
 from __future__ import annotations
 
