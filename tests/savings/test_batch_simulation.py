@@ -5,7 +5,7 @@ from itertools import product
 
 import pytest
 
-from evalfarm_worker.batches.api import Search
+from evalfarm_worker.batches.api import BatchLookup
 from evalfarm_worker.batches.openai import OpenAIBatches
 from tests.savings.batch_world import APIS, crashing, stormy
 
@@ -32,7 +32,7 @@ def test_a_promotion_by_batch_survives_a_storm(seed):
 
 def test_the_bill_exposes_a_farm_that_does_not_look_for_a_lost_batch(monkeypatch):
     async def find_nothing(self, submission):
-        return Search()
+        return BatchLookup()
 
     monkeypatch.setattr(OpenAIBatches, "find", find_nothing)
     with pytest.raises(AssertionError, match="caps are hard"):

@@ -11,7 +11,7 @@ from evalfarm_worker.jobs.probe import probe, try_model
 from evalfarm_worker.outcomes import NoResult
 from evalfarm_worker.providers import http
 from evalfarm_worker.providers.calls import Call
-from evalfarm_worker.providers.client import Client, Receipt
+from evalfarm_worker.providers.client import ModelClient, Receipt
 from evalfarm_worker.providers.endpoints import endpoint_of
 from evalfarm_worker.providers.exchange import Exchange
 from evalfarm_worker.providers.limits import limits_in
@@ -55,7 +55,7 @@ def calls(settings, *requests, role="judge", model=None, together=False):
             return failure, receipt
 
     async def every():
-        client = Client()
+        client = ModelClient()
         try:
             if together:
                 return await asyncio.gather(*(one(client, request) for request in requests))
@@ -308,7 +308,7 @@ def test_a_days_limit_is_not_taken_for_a_minutes(limit, left, reset, a_minute):
 
 def probed(settings):
     async def run():
-        client = Client()
+        client = ModelClient()
         try:
             await probe(settings.model("actor"), lambda each: client.call(each, "actor", settings, Receipt()))
         except NoResult as failure:

@@ -9,7 +9,7 @@ from evalfarm_core.prompts.requests import Line, Request
 from evalfarm_core.settings.schema import Settings
 from evalfarm_worker.outcomes import NoResult
 from evalfarm_worker.providers.calls import Call
-from evalfarm_worker.providers.client import Client, Receipt
+from evalfarm_worker.providers.client import ModelClient, Receipt
 from tests.support.packs import make_cases
 from tests.worker.test_providers import call
 
@@ -57,7 +57,7 @@ def together(settings, *said, hasty=None):
             return failure
 
     async def every():
-        client = Client()
+        client = ModelClient()
         try:
             await one(client, "start")
             return await asyncio.gather(*(one(client, text) for text in said))

@@ -10,7 +10,7 @@ from evalfarm_core.protocol.broker import Batch
 from evalfarm_core.settings.schema import Settings
 from evalfarm_core.threads import DaemonThreads
 from evalfarm_storage.backend import Backend
-from evalfarm_worker.providers.client import Client
+from evalfarm_worker.providers.client import ModelClient
 from evalfarm_worker.runner import JobRunner
 from evalfarm_worker.runtime.held_jobs import HeldJobs
 
@@ -24,7 +24,7 @@ class Engine:
     def __init__(self, backend: Backend, held: HeldJobs, max_in_flight: int) -> None:
         self._store_threads = DaemonThreads("evalfarm-store", _STORE_THREADS)
         self._check_threads = DaemonThreads("evalfarm-check", _CHECK_THREADS)
-        self._client = Client()
+        self._client = ModelClient()
         self._runner = JobRunner(
             backend,
             held,

@@ -20,19 +20,19 @@ from evalfarm_core.protocol.submissions import SUBMISSION
 from evalfarm_core.settings.schema import Settings
 from evalfarm_storage.backend import Backend
 from evalfarm_worker.batches.lifecycle import Submitter
-from evalfarm_worker.jobs.attempts import Ending, attempt_of, unexpected
+from evalfarm_worker.jobs.attempts import JobEnding, attempt_of, unexpected
 from evalfarm_worker.jobs.loading import load_work
 from evalfarm_worker.jobs.probe import probe
-from evalfarm_worker.jobs.protocol import NO_REPLY, Result, Work
+from evalfarm_worker.jobs.protocol import NO_REPLY, LoadedJob, Result
 from evalfarm_worker.outcomes import NoResult
 from evalfarm_worker.providers.calls import Call, Reply
-from evalfarm_worker.providers.client import Client, Receipt
+from evalfarm_worker.providers.client import ModelClient, Receipt
 from evalfarm_worker.runtime.held_jobs import HeldJobs
 from evalfarm_worker.runtime.inputs import Inputs
 from evalfarm_worker.runtime.request_styles import RequestStyles
 from evalfarm_worker.runtime.segment_writer import SegmentWriter
 
-LoadWork = Callable[[OrderName, Role | None, Job, Inputs], Awaitable[Work]]
+LoadWork = Callable[[OrderName, Role | None, Job, Inputs], Awaitable[LoadedJob]]
 
 
 class JobRunner:
@@ -42,7 +42,7 @@ class JobRunner:
         self,
         backend: Backend,
         held: HeldJobs,
-        client: Client,
+        client: ModelClient,
         *,
         max_in_flight: int,
         store_threads: Executor,
@@ -89,7 +89,7 @@ class JobRunner:
         for task in filter(None, self._working):
             task.cancel()
 
-    async def _try(self, batch: Batch, job: Job, settings: Settings, receipt: Receipt) -> Ending:
+    async def _try(self, batch: Batch, job: Job, settings: Settings, receipt: Receipt) -> JobEnding:
         try:
             self._require_time(batch)
             if job.episode == SUBMISSION:
@@ -133,7 +133,7 @@ class JobRunner:
         if self._wall_clock() > batch.expires:
             raise NoResult("returned", "expired")
 
-    async def _record(self, batch: Batch, job: Job, receipt: Receipt, ending: Ending) -> Attempt:
+    async def _record(self, batch: Batch, job: Job, receipt: Receipt, ending: JobEnding) -> Attempt:
         """The attempt to report, after storing it if it has a body."""
         attempt, body = attempt_of(job, batch.role, receipt, ending)
         stored = self._segments.commit(batch.order, Entry(attempt=attempt, body=body)) if body else None

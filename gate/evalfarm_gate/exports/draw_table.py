@@ -29,7 +29,7 @@ _ROWS_KEPT = 600_000
 """In all columns of all runs together. A row takes up to about 600 bytes."""
 
 
-class Asked(NamedTuple):
+class RubricRow(NamedTuple):
     """A criterion of a case."""
 
     id: str
@@ -69,10 +69,10 @@ def draws(reader: Reader) -> list[Draw]:
 
 
 @_column
-def rubrics(reader: Reader) -> list[tuple[Asked, ...]]:
-    def rubric(case: Case) -> tuple[Asked, ...]:
+def rubrics(reader: Reader) -> list[tuple[RubricRow, ...]]:
+    def rubric(case: Case) -> tuple[RubricRow, ...]:
         return tuple(
-            Asked(row.id, ": ".join(wording_of(row)), row.critical, row.weight) for row in case.rubric
+            RubricRow(row.id, ": ".join(wording_of(row)), row.critical, row.weight) for row in case.rubric
         )
 
     return _by_case(reader, rubric)

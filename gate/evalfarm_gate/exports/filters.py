@@ -7,7 +7,7 @@ from fastapi import Depends, Query
 
 from evalfarm_core.model.results import Flag
 
-Outcome = Literal["failed", "passed", "critical", "lost", "won", "unsteady", "missing"]
+WantedOutcome = Literal["failed", "passed", "critical", "lost", "won", "unsteady", "missing"]
 
 _MOST_CHARACTERS = 2000
 
@@ -21,7 +21,8 @@ class EpisodeFilter:
     """An episode must meet every field that is set. A form sends its blank fields too, so "" is no filter."""
 
     outcome: Annotated[
-        Outcome | Literal[""], Query(description="On `criterion` if that is given, and else on the rubric")
+        WantedOutcome | Literal[""],
+        Query(description="On `criterion` if that is given, and else on the rubric"),
     ] = ""
     criterion: Annotated[str, _text("An id, or `ID: DESCRIPTION` where cases word one id differently")] = ""
     arm: Annotated[str, _text("An arm's name, such as `candidate`")] = ""

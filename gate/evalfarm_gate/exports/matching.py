@@ -121,7 +121,7 @@ class _Search:
             yield self._flipped
         if wanted.outcome in ("lost", "won"):
             sign = 1 if wanted.outcome == "won" else -1
-            # Naming the first arm picks which side of the pair to give, not which to hold against it.
+            # Gains are measured against the first arm, so a filter on that arm compares all the others.
             others = [arm for arm in self._arms if arm] or range(1, len(self._reader.arms))
             yield lambda position: any(sign * self._gain(position, arm) > 0 for arm in others)
 
@@ -138,7 +138,7 @@ class _Search:
         return tests.get(self._wanted.outcome)
 
     @cached_property
-    def _rubrics(self) -> list[tuple[draw_table.Asked, ...]]:
+    def _rubrics(self) -> list[tuple[draw_table.RubricRow, ...]]:
         return draw_table.rubrics(self._reader)
 
     @cached_property
@@ -163,7 +163,7 @@ class _Search:
         return bool(stop and stop.gap)
 
     def _failed(self, position: int, arm: int) -> tuple[str, ...]:
-        """Of the criteria that the filter is about."""
+        """The criteria that the episode failed, among those that the filter asks about."""
         failed = self._draws[position].arms[arm].failed
         if failed and self._wanted.criterion:
             return tuple(name for name in failed if name == self._criterion[position])

@@ -67,7 +67,7 @@ class Reader(ABC):
 
     @abstractmethod
     def stop(self, draw: Draw, arm: int) -> Stop | None:
-        """Of an episode with no judgment. None if it has not begun."""
+        """Where an episode with no judgment stopped. None if it has not begun."""
 
     @cached_property
     def first_stage(self) -> int:

@@ -21,7 +21,7 @@ _HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))?")
 _WORD = re.compile(r"\s*\S+|\s+")
 
 
-class Line(NamedTuple):
+class DiffLine(NamedTuple):
     sign: str
     """One of +, - and a space; or @ where unchanged lines are left out."""
     pieces: tuple[tuple[str, bool], ...]
@@ -33,7 +33,7 @@ class Line(NamedTuple):
 class Diff(NamedTuple):
     old: Digest
     new: Digest
-    lines: tuple[Line, ...]
+    lines: tuple[DiffLine, ...]
     added: int
     removed: int
     left_out: int
@@ -43,7 +43,7 @@ def diff_of(store: Store, old: Digest, new: Digest) -> Diff:
     before = store.get(old, Revision)
     length = before.instructions.count("\n") + 1 + bool(before.model)
     lines = list(_with_gaps(difference_of(store, old, new)[2:], length))  # Past the two names.
-    shown: list[Line] = []
+    shown: list[DiffLine] = []
     for changed, group in groupby(lines[:MOST_LINES], lambda line: line.sign in "+-"):
         block = list(group)
         shown += _changed(block) if changed else block
@@ -51,22 +51,22 @@ def diff_of(store: Store, old: Digest, new: Digest) -> Diff:
     return Diff(old, new, tuple(shown), signs.count("+"), signs.count("-"), len(lines) - len(shown))
 
 
-def _with_gaps(unified: list[str], length: int) -> Iterator[Line]:
+def _with_gaps(unified: list[str], length: int) -> Iterator[DiffLine]:
     """Says how many of the old text's lines are left out before, between and after the hunks."""
     passed = 0
     for line in unified:
         if hunk := _HUNK.match(line):
             start = int(hunk[1]) - 1
             if start > passed:
-                yield Line("@", (), start - passed)
+                yield DiffLine("@", (), start - passed)
             passed = start + int(hunk[2] or 1)
         else:
-            yield Line(line[0], ((line[1:], False),))
+            yield DiffLine(line[0], ((line[1:], False),))
     if unified and length > passed:
-        yield Line("@", (), length - passed)
+        yield DiffLine("@", (), length - passed)
 
 
-def _changed(block: list[Line]) -> Iterator[Line]:
+def _changed(block: list[DiffLine]) -> Iterator[DiffLine]:
     removed, added = ([line for line in block if line.sign == sign] for sign in "-+")
     for number in range(min(len(removed), len(added))):
         removed[number], added[number] = _marked(removed[number], added[number])
@@ -74,7 +74,7 @@ def _changed(block: list[Line]) -> Iterator[Line]:
     yield from added
 
 
-def _marked(old: Line, new: Line) -> tuple[Line, Line]:
+def _marked(old: DiffLine, new: DiffLine) -> tuple[DiffLine, DiffLine]:
     before, after = (_WORD.findall(line.pieces[0][0]) for line in (old, new))
     if max(len(before), len(after)) > _MOST_WORDS:
         return old, new
@@ -83,6 +83,6 @@ def _marked(old: Line, new: Line) -> tuple[Line, Line]:
         return old, new
     steps = matcher.get_opcodes()
     return (
-        Line("-", tuple(("".join(before[i:j]), how != "equal") for how, i, j, _, _ in steps if i < j)),
-        Line("+", tuple(("".join(after[i:j]), how != "equal") for how, _, _, i, j in steps if i < j)),
+        DiffLine("-", tuple(("".join(before[i:j]), how != "equal") for how, i, j, _, _ in steps if i < j)),
+        DiffLine("+", tuple(("".join(after[i:j]), how != "equal") for how, _, _, i, j in steps if i < j)),
     )

@@ -69,7 +69,7 @@ Framed = Annotated[Frame, Depends()]
 
 
 def projects_of(request: Request) -> list[str]:
-    """The caller's, the likeliest first. One that has no run and no token yet is typed in."""
+    """The caller's projects, the default first. A project with no run and no token is not listed."""
     own = caller_of(request).projects
     if ALL_PROJECTS not in own:
         return list(own)

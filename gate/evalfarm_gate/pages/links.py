@@ -30,7 +30,7 @@ class Links:
     live: bool = False
     """The page reloads itself, so nothing on it may be opened in place."""
     opened: str = ""
-    """The id of the fold that the reader asked for."""
+    """The id of the collapsed section that the reader asked to open."""
     whole_commands: Mapping[str, str] = field(default_factory=dict)
     """For a command that a sentence only outlines, the form that can be run."""
 
@@ -63,7 +63,7 @@ class Links:
     def criterion(self, split: Split, row: CriterionReport) -> str:
         """The value of the filter for a row of the split's criteria."""
         rows = self.run.splits[split].criteria if self.run else []
-        # A report cuts its list there, and so may hide the others of that id.
+        # A report lists only so many criteria, so a full list may hide others with the same id.
         alone = sum(each.id == row.id for each in rows) == 1 and len(rows) < _MOST_CRITERIA
         return row.id if alone or not row.description else f"{row.id}: {row.description}"
 

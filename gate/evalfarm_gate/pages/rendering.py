@@ -95,7 +95,7 @@ def templates() -> Environment:
 
 
 def _as_text(value: Any) -> Any:
-    """Sees every value before it is escaped. Markup, a subclass of str, is ours and has been here before."""
+    """Makes each value printable before it is escaped. `Markup` is skipped: it is already printable."""
     return printable(value.replace("\r\n", "\n")) if type(value) is str else value
 
 

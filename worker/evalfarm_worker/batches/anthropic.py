@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 from evalfarm_core.protocol.submissions import Submission
-from evalfarm_worker.batches.api import Gone, Search, Server, Status, as_json, id_in, index_of
+from evalfarm_worker.batches.api import BatchLookup, Gone, RemoteStatus, Server, as_json, id_in, index_of
 from evalfarm_worker.providers.calls import Response, count, malformed, mapping, sequence, string
 from evalfarm_worker.providers.failures import status_of
 
@@ -25,7 +25,7 @@ class AnthropicBatches:
         return as_json({"custom_id": custom_id, "params": body})
 
     async def upload(self, submission: Submission, requests: list[bytes]) -> str:
-        """Uploads nothing. Returns a time, by the provider's clock, that ours cannot precede."""
+        """Uploads nothing. Returns the newest batch's creation time, so `find` can skip older ones."""
         return str(await self._newest_created())
 
     async def discard(self, upload: str) -> None:
@@ -34,8 +34,8 @@ class AnthropicBatches:
     async def create(self, submission: Submission, requests: list[bytes]) -> str:
         return id_in(await self._server.send("POST", self._url(), b'{"requests":[%b]}' % b",".join(requests)))
 
-    async def find(self, submission: Submission) -> Search:
-        """Newer batches of the same size may be ours. Their `custom_id`s tell, once they have ended."""
+    async def find(self, submission: Submission) -> BatchLookup:
+        """Newer batches of the same size may be ours. Once one has ended, its `custom_id`s show that."""
         undecided = False
         async for batch in self._since(float(submission.upload)):
             if _total(batch) != submission.sent:
@@ -43,14 +43,14 @@ class AnthropicBatches:
             if batch.get("processing_status") != "ended":
                 undecided = True
             elif await self._belongs_to(submission, id_in(batch)):
-                return Search(id_in(batch))
-        return Search(undecided=undecided)
+                return BatchLookup(id_in(batch))
+        return BatchLookup(undecided=undecided)
 
-    async def status(self, submission: Submission) -> Status:
+    async def status(self, submission: Submission) -> RemoteStatus:
         batch = await self._server.get(self._url(submission.batch))
         counts = mapping(batch.get("request_counts"))
         # `results_url` is not used, so that the key never follows an address from a response.
-        return Status(
+        return RemoteStatus(
             ended=batch.get("processing_status") == "ended",
             finished=_total(batch) - (count(counts, "processing") or 0),
             sources=(submission.batch,),

@@ -1,4 +1,4 @@
-"""The seam between a submission's life and one vendor's batch API."""
+"""The interface through which a submission uses one vendor's batch API."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ TRANSFER_SECONDS = 300
 _DETAIL_CHARACTERS = 300
 
 
-class Status(NamedTuple):
+class RemoteStatus(NamedTuple):
     ended: bool
     finished: int = 0
     sources: tuple[str, ...] = ()
@@ -36,10 +36,10 @@ class Status(NamedTuple):
     """How many replies the provider says that it has billed."""
 
 
-class Search(NamedTuple):
+class BatchLookup(NamedTuple):
     batch: str = ""
     undecided: bool = False
-    """A batch that may be ours is still running, and only its results can tell."""
+    """A batch that may be ours is still running, and only its results will show whose it is."""
 
 
 class Gone(NoResult):
@@ -64,10 +64,10 @@ class BatchApi(Protocol):
     async def create(self, submission: Submission, requests: list[bytes]) -> str:
         """The batch's id. A failure whose bill is `FREE` certainly created none; any other may have."""
 
-    async def find(self, submission: Submission) -> Search:
+    async def find(self, submission: Submission) -> BatchLookup:
         """Look for the batch that an unanswered `create` made. It never returns someone else's."""
 
-    async def status(self, submission: Submission) -> Status: ...
+    async def status(self, submission: Submission) -> RemoteStatus: ...
 
     async def cancel(self, submission: Submission) -> None: ...
 

@@ -17,10 +17,10 @@ from evalfarm_core.protocol.broker import OrderName
 from evalfarm_core.protocol.submissions import Submission
 from evalfarm_core.records import Digest
 from evalfarm_core.settings.schema import Settings
-from evalfarm_worker.batches.api import BatchApi, Gone, Status, custom_id, index_of
-from evalfarm_worker.jobs.attempts import Ending, attempt_of, unexpected
+from evalfarm_worker.batches.api import BatchApi, Gone, RemoteStatus, custom_id, index_of
+from evalfarm_worker.jobs.attempts import JobEnding, attempt_of, unexpected
 from evalfarm_worker.jobs.probe import probe_call, was_let_in
-from evalfarm_worker.jobs.protocol import NO_REPLY, Work
+from evalfarm_worker.jobs.protocol import NO_REPLY, LoadedJob
 from evalfarm_worker.outcomes import FREE, PERHAPS_BILLED, NoResult
 from evalfarm_worker.providers.calls import Call, Reply, Response
 from evalfarm_worker.providers.capabilities import Capabilities
@@ -46,7 +46,7 @@ class Results:
         self._file = file
         self._offsets: dict[int, int] = {}
 
-    async def download(self, api: BatchApi, submission: Submission, status: Status) -> None:
+    async def download(self, api: BatchApi, submission: Submission, status: RemoteStatus) -> None:
         for index, response in status.rejected.items():
             self._add(index, response)
         for source in status.sources:
@@ -81,7 +81,7 @@ class SubmittedJobs:
     model: Model | None
     settings: Settings
     inputs: Inputs
-    load: Callable[[Job], Awaitable[Work]]
+    load: Callable[[Job], Awaitable[LoadedJob]]
     store_threads: Executor
     check_threads: Executor
     structured: bool | None = None
@@ -90,7 +90,7 @@ class SubmittedJobs:
     _learned: dict[str, Any] = field(default_factory=dict)
 
     async def requests(self, api: BatchApi) -> list[bytes]:
-        """Those of the first jobs, up to the size limit or to a job that turns out to need no call."""
+        """The encoded requests, in order, up to the size limit or the first job that needs no call."""
         requests: list[bytes] = []
         room = MAX_BATCH_BYTES
         async for index, job in self._each():
@@ -110,7 +110,7 @@ class SubmittedJobs:
         return requests
 
     async def collect(
-        self, api: BatchApi | None, status: Status | None, *, accept_loss: bool = True
+        self, api: BatchApi | None, status: RemoteStatus | None, *, accept_loss: bool = True
     ) -> dict[str, Any]:
         """Store an entry for each job that came to something, and return the submission's new fields.
 
@@ -129,7 +129,7 @@ class SubmittedJobs:
         return {"segments": tuple(segments), "answered": self._answered, "adapted": adapted}
 
     async def _grouped(self, results: Results) -> AsyncIterator[list[Entry]]:
-        """By kind of body, since scoring reads judgments without transcripts."""
+        """Groups the entries by kind of body, since scoring reads judgments without transcripts."""
         groups: dict[str, list[Entry]] = {}
         characters = 0
         async for index, job in self._each():
@@ -145,7 +145,7 @@ class SubmittedJobs:
     async def _entry(self, index: int, job: Job, results: Results) -> Entry | None:
         """None if the job was not run, which costs nothing."""
         receipt = Receipt()
-        ending: Ending = None
+        ending: JobEnding = None
         try:
             work = None if job.episode == PROBE else await self.load(job)
             call = work.prepare() if work else self._probe()

@@ -24,10 +24,10 @@ from evalfarm_storage.open_runs import run_ref
 from evalfarm_storage.store import Held, Store
 from evalfarm_storage.submissions import Submissions
 from evalfarm_worker.batches.anthropic import AnthropicBatches
-from evalfarm_worker.batches.api import TRANSFER_SECONDS, BatchApi, Gone, Server, Status
+from evalfarm_worker.batches.api import TRANSFER_SECONDS, BatchApi, Gone, RemoteStatus, Server
 from evalfarm_worker.batches.jobs import SubmittedJobs
 from evalfarm_worker.batches.openai import OpenAIBatches
-from evalfarm_worker.jobs.protocol import Work
+from evalfarm_worker.jobs.protocol import LoadedJob
 from evalfarm_worker.outcomes import FREE, NoResult
 from evalfarm_worker.providers.calls import Response
 from evalfarm_worker.providers.endpoints import endpoint_of
@@ -60,7 +60,7 @@ class Submitter:
     backend: Backend
     http: Http
     inputs: Inputs
-    load: Callable[[OrderName, Role | None, Job, Inputs], Awaitable[Work]]
+    load: Callable[[OrderName, Role | None, Job, Inputs], Awaitable[LoadedJob]]
     store_threads: Executor
     check_threads: Executor
     wall_clock: Callable[[], float]
@@ -139,7 +139,7 @@ class _Advance:
             await self._collect(None)
 
     async def _check_providers(self, control: RunControl) -> BatchProblem | None:
-        """Every provider of the run, so that the actor is not paid for replies that cannot be judged."""
+        """Checks all of the run's providers, so that no reply is bought that cannot then be judged."""
         for role, model in control.batch:
             try:
                 await self._api_of(role, model).check()
@@ -151,7 +151,7 @@ class _Advance:
         return None
 
     def _has_had_a_batch(self, control: RunControl) -> bool:
-        """If the run has, the API is there, and a refusal has some other cause. It waits for the store."""
+        """An earlier batch shows that the API exists, so a refusal has another cause. Reads the store."""
         earlier = control.assignment.earlier.values() if control.assignment else ()
         submissions = filter(None, map(self._submissions.read, range(self._number)))
         return any(spend.calls for spend in earlier) or any(held.value.batch for held in submissions)
@@ -200,7 +200,7 @@ class _Advance:
         """The provider certainly has no batch."""
         if failure.code == "request_too_large" and requests == 1:
             await self._update(sent=1)
-            refusal = Status(ended=True, rejected={0: Response(413, {}, failure.detail)})
+            refusal = RemoteStatus(ended=True, rejected={0: Response(413, {}, failure.detail)})
             await self._update(
                 state="collected", **await (await self._load_jobs()).collect(self._api(), refusal)
             )
@@ -251,7 +251,7 @@ class _Advance:
             raise NoResult("blocked", "batch_not_found")
         await self._collect(None)
 
-    async def _collect_ended(self, status: Status) -> None:
+    async def _collect_ended(self, status: RemoteStatus) -> None:
         """Results can lag behind the status. Giving up on them at the first miss would pay for them twice."""
         error, now = self._submission.error, self._worker.wall_clock()
         was_missed = error is not None and error.code == "batch_lost"
@@ -262,7 +262,7 @@ class _Advance:
                 await self._update(find_until=now + LISTING_SECONDS)
             raise
 
-    async def _collect(self, status: Status | None, *, accept_loss: bool = True) -> None:
+    async def _collect(self, status: RemoteStatus | None, *, accept_loss: bool = True) -> None:
         async with self._worker.transfers:
             jobs = await self._load_jobs()
             fields = await jobs.collect(self._api() if status else None, status, accept_loss=accept_loss)

@@ -10,7 +10,7 @@ from urllib.parse import quote, urlsplit
 import httpx
 
 from evalfarm_core.protocol.submissions import BatchProblem, Submission
-from evalfarm_worker.batches.api import Gone, Search, Server, Status, as_json, id_in
+from evalfarm_worker.batches.api import BatchLookup, Gone, RemoteStatus, Server, as_json, id_in
 from evalfarm_worker.providers.calls import Response, count, malformed, mapping, sequence, string
 
 _ENDED = ("completed", "failed", "expired", "cancelled")
@@ -64,18 +64,18 @@ class OpenAIBatches:
         }
         return id_in(await self._server.send("POST", self._url("batches"), as_json(asked)))
 
-    async def find(self, submission: Submission) -> Search:
+    async def find(self, submission: Submission) -> BatchLookup:
         # The list has no filter and no promised order, so all of it is read.
         async for batch in self._listed("batches", limit=100):
             token = mapping(batch.get("metadata")).get(_METADATA_KEY)
             if token == submission.token or batch.get("input_file_id") == submission.upload:
-                return Search(id_in(batch))
-        return Search()
+                return BatchLookup(id_in(batch))
+        return BatchLookup()
 
-    async def status(self, submission: Submission) -> Status:
+    async def status(self, submission: Submission) -> RemoteStatus:
         batch = await self._server.get(self._url("batches", submission.batch))
         counts = mapping(batch.get("request_counts"))
-        status = Status(
+        status = RemoteStatus(
             ended=batch.get("status") in _ENDED,
             finished=sum(count(counts, name) or 0 for name in ("completed", "failed")),
             succeeded=count(counts, "completed") or 0,

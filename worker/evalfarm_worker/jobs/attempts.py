@@ -13,14 +13,16 @@ from evalfarm_worker.providers.client import Receipt
 
 log = logging.getLogger(__name__)
 
-Ending = Result | NoResult | None
+JobEnding = Result | NoResult | None
 """None stands for a probe that was answered."""
 
 _STORED: tuple[Outcome, ...] = ("unusable", "fault", "impossible", "blocked")
 _REPLY_CHARACTERS_KEPT = 20_000
 
 
-def attempt_of(job: Job, role: Role | None, receipt: Receipt, ending: Ending) -> tuple[Attempt, Body | None]:
+def attempt_of(
+    job: Job, role: Role | None, receipt: Receipt, ending: JobEnding
+) -> tuple[Attempt, Body | None]:
     """The attempt, and the body to store with it. An attempt with no body is only reported."""
     outcome: Outcome = "done"
     body: Body | None = None

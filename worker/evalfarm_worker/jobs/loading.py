@@ -18,13 +18,13 @@ from evalfarm_worker.jobs.briefs import AnswerBrief
 from evalfarm_worker.jobs.copying import load_copy
 from evalfarm_worker.jobs.judging import Judging
 from evalfarm_worker.jobs.prefixes import actor_prefix
-from evalfarm_worker.jobs.protocol import Work
+from evalfarm_worker.jobs.protocol import LoadedJob
 from evalfarm_worker.jobs.turns import ActorTurn, LearnerTurn
 from evalfarm_worker.outcomes import NoResult
 from evalfarm_worker.runtime.inputs import Inputs
 
 
-async def load_work(name: OrderName, role: Role | None, job: Job, inputs: Inputs) -> Work:
+async def load_work(name: OrderName, role: Role | None, job: Job, inputs: Inputs) -> LoadedJob:
     """Raises `NoResult` if the store is unavailable, or an input is damaged."""
     order = await inputs.get(name, name.digest, Order)
     slot = order.slot(job.episode)

@@ -16,7 +16,7 @@ from evalfarm_core.settings.schema import Settings
 from evalfarm_worker.jobs.protocol import complete_text
 from evalfarm_worker.outcomes import NoResult
 from evalfarm_worker.providers.calls import Call, Reply
-from evalfarm_worker.providers.client import Client, Receipt
+from evalfarm_worker.providers.client import ModelClient, Receipt
 from evalfarm_worker.replies.judgments import read_marks
 
 _CONVERSATION_ID = "probe"
@@ -36,7 +36,7 @@ _SAMPLE = JudgeInput(
 
 
 @dataclass(frozen=True)
-class Trial:
+class ModelTrial:
     ok: bool
     code: str
     """Empty, or a key of `failure_codes.CAUSES`."""
@@ -75,19 +75,19 @@ async def probe(model: Model, send: Callable[[Call], Awaitable[Reply]]) -> None:
 
 
 def was_let_in(failure: NoResult) -> bool:
-    """Whether a probe that failed so has still shown that the provider serves us."""
+    """Whether the probe got far enough before failing to show that the provider serves us."""
     if failure.code == "request_refused":
         return bool(_NAMES_THE_CAP.search(failure.words))
     return failure.code in ("request_adapted", "reply_too_large", "unreadable_reply")
 
 
-def try_model(model: Model, role: Role, settings: Settings) -> Trial:
+def try_model(model: Model, role: Role, settings: Settings) -> ModelTrial:
     """Asks for one word or, of a judge, for a judgment, as a run would: so a wrong setting shows here."""
     return asyncio.run(_try(model, role, settings))
 
 
-async def _try(model: Model, role: Role, settings: Settings) -> Trial:
-    client, receipt = Client(), Receipt()
+async def _try(model: Model, role: Role, settings: Settings) -> ModelTrial:
+    client, receipt = ModelClient(), Receipt()
     request = judge_request(model.prompt, _SAMPLE) if role == "judge" else PROBE_REQUEST
     try:
         reply = await _adapting(client, Call(model, request, _CONVERSATION_ID), role, settings, receipt)
@@ -95,13 +95,15 @@ async def _try(model: Model, role: Role, settings: Settings) -> Trial:
             read_marks(complete_text(reply, role), _SAMPLE, receipt.scrubber)
     except NoResult as failure:
         wrote = f" It wrote: {receipt.reply[:300]}" if receipt.reply else ""
-        return Trial(False, failure.code, failure.detail + wrote, receipt.seconds, None, receipt.limits)
+        return ModelTrial(False, failure.code, failure.detail + wrote, receipt.seconds, None, receipt.limits)
     finally:
         await client.close()
-    return Trial(True, "", "", receipt.seconds, reply.served_model, receipt.limits, reply.structured)
+    return ModelTrial(True, "", "", receipt.seconds, reply.served_model, receipt.limits, reply.structured)
 
 
-async def _adapting(client: Client, call: Call, role: Role, settings: Settings, receipt: Receipt) -> Reply:
+async def _adapting(
+    client: ModelClient, call: Call, role: Role, settings: Settings, receipt: Receipt
+) -> Reply:
     for _ in range(_MOST_ADAPTATIONS):
         try:
             return await client.call(call, role, settings, receipt)

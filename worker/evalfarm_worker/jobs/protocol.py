@@ -1,4 +1,4 @@
-"""The two halves of a job, between which a model's reply comes from somewhere."""
+"""The interface of a job: `prepare` builds its call, and `finish` turns the reply into a result."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Result(NamedTuple):
     """The job that follows. None ends the episode."""
 
 
-class Work(Protocol):
+class LoadedJob(Protocol):
     """One job with all its inputs loaded. `loading.load_work` makes one.
 
     Both methods are pure: they use no store, network, clock or randomness, and keep nothing between

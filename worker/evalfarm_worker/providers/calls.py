@@ -55,7 +55,7 @@ class Reply(NamedTuple):
     raw: str = ""
     """With tool calls: the provider's own form of the reply, which it is given back as `Line.raw`."""
     structured: bool | None = None
-    """Whether the request's shape was sent as a schema. The farm fills this in, and the next."""
+    """Whether the request's shape was sent as a schema. The farm sets this and `prompt_cut`."""
     prompt_cut: bool = False
     """The server says that it read far fewer tokens than were sent."""
 

@@ -20,14 +20,14 @@ from evalfarm_worker.providers.provider import Provider
 from evalfarm_worker.providers.registry import new_provider
 from evalfarm_worker.providers.system_messages import SystemMessageCheck
 
-__all__ = ["Client", "Receipt"]
+__all__ = ["ModelClient", "Receipt"]
 
 _SCHEMA_TRIAL = (Line("user", "Reply with the shortest JSON object that you can."),)
 # How servers refuse a field that they do not know.
 _MAY_REFUSE_A_SCHEMA = (400, 415, 422, 501)
 
 
-class Client:
+class ModelClient:
     """Belongs to one event loop."""
 
     def __init__(self) -> None:
@@ -39,7 +39,7 @@ class Client:
         self._system_checks: defaultdict[Key, SystemMessageCheck] = defaultdict(SystemMessageCheck)
 
     async def call(self, call: Call, role: Role, settings: Settings, receipt: Receipt) -> Reply:
-        """Raises `NoResult` if there is no reply. Neither holds the key."""
+        """Raises `NoResult` if there is no reply. The key is removed from both reply and error."""
         exchange = Exchange(call, role, settings, self.capabilities)
         if exchange.may_lose_instructions:
             await self._check_system_messages(call, role, settings, receipt)

@@ -150,7 +150,7 @@ class Exchange:
             raise NoResult("returned", "request_adapted", detail)
         hint = _WITHHELD if code == "bad_credentials" and not self.endpoint.configured else ""
         outcome = OUTCOMES[code]
-        # A gateway that gave up cannot know whether the model behind it went on.
+        # After a gateway's timeout, the model behind it may still finish the call and bill it.
         gave_up = outcome == "fault" and (response.status < 300 or response.status in (408, 502, 504, 524))
         failure = NoResult(
             outcome, code, hint + detail, PERHAPS_BILLED if gave_up or outcome == "unusable" else FREE

@@ -90,7 +90,7 @@ def wait_in_headers(headers: Mapping[str, str]) -> float | None:
     if wait := duration(text):
         return wait
     then = _moment(text)
-    # The server's own date, where it gives one, takes the difference between our clocks out.
+    # Counting from the server's own date, if it sends one, cancels any skew between the clocks.
     return _wait(then - (_moment(headers.get("date", "")) or time.time())) if then else None
 
 

@@ -1,4 +1,4 @@
-"""The seam between the farm and one API."""
+"""The interface that adapts one model API to the farm."""
 
 from __future__ import annotations
 

@@ -35,5 +35,5 @@ def new_provider(api: str) -> Provider:
 
 @cache
 def provider_for(api: str) -> Provider:
-    """A shared instance, for the pure methods. A `Client` sends through instances of its own."""
+    """A shared instance, for the pure methods. A `ModelClient` sends through instances of its own."""
     return new_provider(api)

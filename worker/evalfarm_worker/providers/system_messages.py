@@ -1,6 +1,6 @@
 """Finds out whether a server reads every system message of a conversation.
 
-Some keep only the last one, without a word, and so drop the instructions under test. Two tiny requests
+Some silently keep only the last one, and so drop the instructions under test. Two tiny requests
 show it. They hold the same words, with a long and a short system message in each other's place, so a server
 that reads both messages counts the same tokens for each.
 """

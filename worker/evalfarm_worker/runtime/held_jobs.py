@@ -29,7 +29,7 @@ class _HeldBatch:
         self.running.remove(attempt.episode)
         self.attempts.append(attempt)
         if limits:
-            # A later reply that names no limit or no wait takes neither back.
+            # A later reply without these headers must not erase an earlier limit or wait.
             merged = self.limits and self.limits.model_copy(update=limits.model_dump(exclude_none=True))
             self.limits = merged or limits
             if limits.retry_after:
@@ -99,7 +99,7 @@ class HeldJobs:
         """Call this on the event loop, as soon as the attempt is stored.
 
         The attempts of one segment end in one turn of the loop, and are kept together for one heartbeat.
-        The scheduler takes a segment that it has heard of for known, so if half of one were in a lost
+        The scheduler does not read a segment that it has heard of, so if half of one were in a lost
         heartbeat, those results would be paid for again.
         """
         if not self._finishing:

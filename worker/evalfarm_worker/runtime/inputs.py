@@ -81,7 +81,7 @@ class Inputs:
 
     def __init__(self, backend: Backend, executor: Executor, cache_bytes: int = CACHE_BYTES) -> None:
         self._backend = backend
-        # Apart, so that a flood of long replies cannot push out the cases.
+        # Two caches, so that a flood of long replies cannot push out the cases.
         self._objects = Cache(executor, cache_bytes)
         self._segments = Cache(executor, cache_bytes)
 

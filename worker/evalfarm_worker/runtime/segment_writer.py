@@ -33,14 +33,14 @@ class _Waiting(NamedTuple):
 
 
 @dataclass
-class _Lane:
+class _WriteQueue:
     waiting: deque[_Waiting] = field(default_factory=deque)
     hurry: asyncio.Event = field(default_factory=asyncio.Event)
     writer: asyncio.Task[None] | None = None
 
 
 class SegmentWriter:
-    """Belongs to one event loop. Each order and kind of body has a lane, with one write at a time."""
+    """Belongs to one event loop. Each order and kind of body has a queue, with one write at a time."""
 
     def __init__(
         self,
@@ -52,35 +52,35 @@ class SegmentWriter:
     ) -> None:
         self._nonce = nonce
         self._inputs, self._executor, self._more_is_coming = inputs, executor, more_is_coming
-        self._lanes: dict[tuple[OrderName, str], _Lane] = {}
+        self._queues: dict[tuple[OrderName, str], _WriteQueue] = {}
 
     def commit(self, order: OrderName, entry: Entry) -> asyncio.Future[Place]:
         """Where the entry lies, once it is durable. While the store is unavailable it waits."""
         waiting = _Waiting(entry, weight_of(entry), asyncio.get_running_loop().create_future())
         key = (order, entry.body.kind)
-        if (lane := self._lanes.get(key)) is None:
-            lane = self._lanes[key] = _Lane()
-            lane.writer = asyncio.create_task(self._serve(key, lane))
-        lane.waiting.append(waiting)
+        if (queue := self._queues.get(key)) is None:
+            queue = self._queues[key] = _WriteQueue()
+            queue.writer = asyncio.create_task(self._serve(key, queue))
+        queue.waiting.append(waiting)
         return waiting.place
 
     def hurry(self) -> None:
         """Nothing else is about to finish, so there is nothing to wait for."""
-        for lane in self._lanes.values():
-            if lane.waiting:
-                lane.hurry.set()
+        for queue in self._queues.values():
+            if queue.waiting:
+                queue.hurry.set()
 
-    async def _serve(self, key: tuple[OrderName, str], lane: _Lane) -> None:
+    async def _serve(self, key: tuple[OrderName, str], queue: _WriteQueue) -> None:
         loop = asyncio.get_running_loop()
-        while lane.waiting:
+        while queue.waiting:
             due = loop.time() + GATHER_SECONDS
-            await self._write(key[0], _one_segment_of(lane.waiting))
-            lane.hurry.clear()
-            if self._more_is_coming() and sum(each.weight for each in lane.waiting) < MAX_SEGMENT_BYTES:
+            await self._write(key[0], _one_segment_of(queue.waiting))
+            queue.hurry.clear()
+            if self._more_is_coming() and sum(each.weight for each in queue.waiting) < MAX_SEGMENT_BYTES:
                 with suppress(TimeoutError):
                     async with asyncio.timeout_at(due):
-                        await lane.hurry.wait()
-        del self._lanes[key]
+                        await queue.hurry.wait()
+        del self._queues[key]
 
     async def _write(self, order: OrderName, group: list[_Waiting]) -> None:
         entries = tuple(each.entry for each in group)
