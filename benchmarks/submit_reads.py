@@ -56,7 +56,7 @@ def reads_by_history() -> list[int]:
             counts.append(read.call_count)
         for use, split in pack.splits.items():
             fields = {"pack": pack.digest, "run": str(number), "by": "benchmark", "at": project.farm.now()}
-            ledger.record(project.store, ledger.Entry(use=use, split=split, **fields))
+            ledger.record(project.store, ledger.LedgerEntry(use=use, split=split, **fields))
     return counts
 
 

@@ -1,1 +1,1 @@
-"""What the services must agree on: vocabulary, job identity, requests, packs, settings, errors."""
+"""What the services must agree on: the data model, requests, protocols, settings and errors."""

@@ -55,23 +55,24 @@ ASSUMPTIONS: tuple[str, ...] = (
 )
 
 
-class Load(Protocol):
-    """Such as `Store.get`."""
+class Loader(Protocol):
+    """Reads a stored record by its digest, as `Store.get` does."""
 
     def __call__(self, digest: Digest, kind: type[T], /) -> T: ...
 
 
-def first_steps(order: Order, part: int, load: Load) -> list[Step]:
+def first_steps(order: Order, part: int, load: Loader) -> list[Step]:
     """The first step of each episode of `order.episodes_of(part)`, in that order."""
     source, slots = order.parts[part].source, map(order.slot, order.episodes_of(part))
     if order.kind == "cases":
         cases = load(source, CaseChunk).cases
         bare = [actor_request(ActorInput.of(case, "", case.messages)).step("actor", None) for case in cases]
-        told = [load(arm.revision, Revision).instructions for arm in order.arms]
+        instructions_by_arm = [load(arm.revision, Revision).instructions for arm in order.arms]
         sizes = [
-            utf8_length(text) + options_size(arm.actor) for text, arm in zip(told, order.arms, strict=True)
+            utf8_length(text) + options_size(arm.actor)
+            for text, arm in zip(instructions_by_arm, order.arms, strict=True)
         ]
-        used = [placeholders(text) for text in told]
+        used = [placeholders(text) for text in instructions_by_arm]
         copied = load(order.sources[part], Sources).episodes if part in order.sources else {}
 
         def first(item: int, arm: int) -> Step:

@@ -20,7 +20,7 @@ from evalfarm_simulator.conversation import (
     read_responses,
     signature_of,
 )
-from evalfarm_simulator.limits import Allowance
+from evalfarm_simulator.limits import LimitState
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +62,7 @@ class Dialect(Protocol):
 
     def error(self, status: int, code: str | None, message: str, request_id: str) -> dict[str, Any]: ...
 
-    def limit_headers(self, allowances: Sequence[Allowance]) -> dict[str, str]: ...
+    def limit_headers(self, allowances: Sequence[LimitState]) -> dict[str, str]: ...
 
 
 class OpenAI:
@@ -115,7 +115,7 @@ class OpenAI:
             kind = code if code == "insufficient_quota" else "rate_limit_error"
         return {"error": {"message": message, "type": kind, "param": None, "code": code}}
 
-    def limit_headers(self, allowances: Sequence[Allowance]) -> dict[str, str]:
+    def limit_headers(self, allowances: Sequence[LimitState]) -> dict[str, str]:
         headers = {}
         for each in allowances:
             headers[f"x-ratelimit-limit-{each.unit}"] = str(math.ceil(each.per_minute))
@@ -258,7 +258,7 @@ class Anthropic:
             error["details"] = {"error_code": "enforced_spend_limit_reached"}
         return {"type": "error", "error": error, "request_id": request_id}
 
-    def limit_headers(self, allowances: Sequence[Allowance]) -> dict[str, str]:
+    def limit_headers(self, allowances: Sequence[LimitState]) -> dict[str, str]:
         headers = {}
         for each in allowances:
             full = datetime.fromtimestamp(math.ceil(time.time() + each.seconds_to_full), UTC)

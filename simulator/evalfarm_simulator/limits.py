@@ -11,7 +11,7 @@ Unit = Literal["requests", "tokens"]
 
 
 @dataclass(frozen=True, slots=True)
-class Allowance:
+class LimitState:
     """How one limit stands after a call."""
 
     unit: Unit
@@ -22,12 +22,12 @@ class Allowance:
     """How long until the call would fit; 0 if it did."""
 
 
-class Limits:
+class RateLimiter:
     def __init__(self) -> None:
         # Keeping what is used, and not what is left, lets a limit change between two calls.
         self._used: dict[tuple[str, Unit], tuple[float, float]] = {}
 
-    def admit(self, model: str, tokens: int, behaviour: Behaviour, now: float) -> list[Allowance]:
+    def admit(self, model: str, tokens: int, behaviour: Behaviour, now: float) -> list[LimitState]:
         """Charge the call to every limit or, if any makes it wait, to none."""
         demands: tuple[tuple[Unit, float | None, int], ...] = (
             ("requests", behaviour.requests_per_minute, 1),
@@ -48,5 +48,5 @@ class Limits:
             used = before + cost if admitted else before
             self._used[model, unit] = (used, now)
             remaining = 0 if wait else max(0, int(per_minute - used))
-            allowances.append(Allowance(unit, per_minute, remaining, used * 60 / per_minute, wait))
+            allowances.append(LimitState(unit, per_minute, remaining, used * 60 / per_minute, wait))
         return allowances

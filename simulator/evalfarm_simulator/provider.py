@@ -16,7 +16,7 @@ from evalfarm_simulator.books import UNKNOWN_ROLE, Books, Outcome
 from evalfarm_simulator.caching import Prefix, PromptCache
 from evalfarm_simulator.conversation import Refusal
 from evalfarm_simulator.dialects import DIALECTS, Completion, Dialect, dialect_at, duration, read_call
-from evalfarm_simulator.limits import Limits
+from evalfarm_simulator.limits import RateLimiter
 from evalfarm_simulator.roles import play
 from evalfarm_simulator.support import act
 from evalfarm_simulator.wire import Request, Response
@@ -36,7 +36,7 @@ class SimulatedProvider:
         self.batches = BatchRoutes(self._answer_in_batch, lambda: self.behaviour.batch, self._check_key)
         self._in_batch = False
         self._clock = clock
-        self._limits = Limits()
+        self._limits = RateLimiter()
         self._cache = PromptCache()
         self._numbers = itertools.count(1)
         self._seed = behaviour.seed

@@ -33,10 +33,10 @@ def reply(instructions: str, messages: Sequence[tuple[str, str]]) -> str | None:
 
     Unless they also say to restore a saved state, it resumes with every level back at 0.
     """
-    told = instructions.lower().replace("’", "'")
-    if "socratic" not in told or not re.search(r"skill[ -]map", told):
+    lowered = instructions.lower().replace("’", "'")
+    if "socratic" not in lowered or not re.search(r"skill[ -]map", lowered):
         return None
-    tutor = _Tutor(restores=bool(_RESTORES.search(told)) and not _FORGETS.search(told))
+    tutor = _Tutor(restores=bool(_RESTORES.search(lowered)) and not _FORGETS.search(lowered))
     # Some providers take a handoff only as part of the instructions.
     for role, content in (("system", instructions), *messages):
         if role == "assistant":

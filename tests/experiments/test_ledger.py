@@ -15,7 +15,7 @@ def run_packs(project, seeds):
         pack = store_pack(project.store, pack_of(map(Case.model_validate, make_cases("train", 2, seed=seed))))
         for run in (f"first-{seed}", f"again-{seed}"):
             fields = {"split": pack.splits["train"], "pack": pack.digest, "at": project.farm.now()}
-            ledger.record(project.store, ledger.Entry(use="train", run=run, by="test", **fields))
+            ledger.record(project.store, ledger.LedgerEntry(use="train", run=run, by="test", **fields))
 
 
 def read_one_by_one(store):

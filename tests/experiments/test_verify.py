@@ -159,7 +159,9 @@ def test_the_ledger_and_an_unused_holdout_are_read_as_often_however_many_runs_th
 def test_whether_a_holdout_is_sealed_takes_no_reading_of_what_came_before_its_run(project, reads):
     pack = pack_of(map(Case.model_validate, make_cases("holdout", 1)))
     digest = store_pack(project.store, pack).splits["holdout"]
-    old = ledger.Entry(use="holdout", split=digest, pack=digest, run="old", by="me", at=project.farm.now())
+    old = ledger.LedgerEntry(
+        use="holdout", split=digest, pack=digest, run="old", by="me", at=project.farm.now()
+    )
     others = [old.model_copy(update={"run": str(number)}) for number in range(130)]
     for entry in (old, old.model_copy(update={"use": "unsealed"}), *others):
         ledger.record(project.store, entry)

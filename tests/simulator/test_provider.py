@@ -12,7 +12,7 @@ from evalfarm_core.model.roles import ROLES, execution_of
 from evalfarm_core.settings.schema import Settings
 from evalfarm_simulator import MODELS, Behaviour, Reply, Simulator
 from evalfarm_simulator.dialects import duration
-from evalfarm_simulator.limits import Limits
+from evalfarm_simulator.limits import RateLimiter
 
 HELLO = {"model": MODELS["actor"], "messages": [{"role": "user", "content": "Hello"}]}
 
@@ -113,7 +113,7 @@ def test_the_cap_counts_against_the_token_limit(simulator, call):
     ],
 )
 def test_a_greedy_minute_gets_the_limit_plus_one_burst(behaviour, tokens, expected):
-    limits = Limits()
+    limits = RateLimiter()
     tries = (limits.admit("model", tokens, behaviour, tick / 100) for tick in range(6001))
     assert sum(not any(each.wait for each in allowances) for allowances in tries) == expected
 

@@ -186,7 +186,7 @@ class VirtualWorker(JobRunner):
         return outcome
 
     async def call(self, call, role, settings, receipt):
-        """As `Client.call`."""
+        """As `ModelClient.call`."""
         batch, job = _running.get()
         tokens = PROBE_SIZE // BYTES_A_TOKEN if job.episode == PROBE else self._episodes.input_tokens(job)
         model = call.model

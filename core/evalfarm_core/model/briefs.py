@@ -88,7 +88,7 @@ class Brief(Stored):
     successes: tuple[TrainingSuccess, ...] = ()
     raced: tuple[RacedSkill, ...] = ()
     aim: Aim | None = None
-    """These three belong to a search."""
+    """Only a search sets this, `successes` and `raced`."""
 
     @property
     def citable(self) -> set[str]:

@@ -84,7 +84,7 @@ class Attempt(Record):
     """Of a failed probe, which holds no case: what the provider said, without the key."""
     seconds: float = 0
     after: Place | None = None
-    """The job's own `after`, so that a result built on a discarded duplicate is known for one."""
+    """The job's own `after`, so that a result built on a discarded duplicate can be recognised."""
     next: StoredStep | None = None
     """The job that follows a result; None ends the episode."""
     place: Place | None = None

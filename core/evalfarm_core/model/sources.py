@@ -29,7 +29,7 @@ class Source(NamedTuple):
 
 
 class Sources(Stored):
-    """Those of one part of an order."""
+    """The sources for the episodes of one part of an order."""
 
     format: Literal["sources/1"] = "sources/1"
     episodes: dict[int, Source]

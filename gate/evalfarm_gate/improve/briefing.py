@@ -191,7 +191,7 @@ def _clipped(text: str) -> str:
 
 
 def _within(budget: int, records: Iterable[R]) -> tuple[R, ...]:
-    """Those that fit, so that one long record cannot keep out the rest; if none does, the shortest."""
+    """The records that fit the budget, skipping any that is too long. If none fits, the shortest."""
     sized = [(len(canonical_bytes(record)), record) for record in records]
     kept = []
     for size, record in sized:

@@ -29,7 +29,7 @@ from evalfarm_gate.planning import workload
 from evalfarm_gate.planning.rates import Rates
 from evalfarm_gate.planning.rejudging import rejudge_stages
 from evalfarm_gate.planning.savings import rates_for, with_savings
-from evalfarm_gate.planning.workload import Calls, Models, Stage, together
+from evalfarm_gate.planning.workload import Calls, Models, StageWorkload, together
 from evalfarm_gate.policy import RULES_VERSION, Forecast, PackShape, Terms, find_policy, policies_to_forecast
 from evalfarm_gate.project.context import Project
 from evalfarm_gate.project.packs import StoredPack, split_of
@@ -148,7 +148,7 @@ class _Planner:
             assumptions=list(dict.fromkeys(self._assumptions())),
         )
 
-    def _stages(self) -> Iterator[Stage]:
+    def _stages(self) -> Iterator[StageWorkload]:
         repeats = self.repeats
         candidate = utf8_length(self.candidate.instructions)
         incumbent = utf8_length(self.incumbent.instructions) or candidate
@@ -157,7 +157,7 @@ class _Planner:
             if split is None:
                 advice = self._advice[stage.name]
                 calls = {call: times * stage.arms for call, times in advice.expected.items()}
-                yield Stage(stage.name, calls, calls)
+                yield StageWorkload(stage.name, calls, calls)
                 if stage.name == "propose":
                     candidate += workload.SKILL_TOKENS * workload.BYTES_A_TOKEN
             elif split == "train":
@@ -169,7 +169,7 @@ class _Planner:
             else:
                 yield from self._looks(split, [incumbent, candidate])
 
-    def _looks(self, split: Split, arms: list[int]) -> Iterator[Stage]:
+    def _looks(self, split: Split, arms: list[int]) -> Iterator[StageWorkload]:
         profile, policy = self.profiles[split], self.settings.gate.policy
         usual = self._looks_at(split, profile, self.powers[split][policy], arms)
         if split != "holdout" or not self.settings.gate.holdout_families:
@@ -182,7 +182,7 @@ class _Planner:
     @staticmethod
     def _looks_at(
         split: Split, profile: workload.Profile, forecast: Forecast, arms: list[int]
-    ) -> list[Stage]:
+    ) -> list[StageWorkload]:
         first = workload.split_stage(
             split, profile, arms, forecast.first_episodes / len(arms) / profile.cases
         )
@@ -194,12 +194,12 @@ class _Planner:
         ]
 
     @cached_property
-    def _advice(self) -> dict[StageName, Stage]:
+    def _advice(self) -> dict[StageName, StageWorkload]:
         background = briefing.background(self.project, self.incumbent)
         stages = workload.advice_stages(self.profiles["train"], background, self.rates.models)
         return {stage.name: stage for stage in stages}
 
-    def _planned(self, stage: Stage) -> PlannedStage:
+    def _planned(self, stage: StageWorkload) -> PlannedStage:
         duration = self.rates.duration(stage.expected)
         return PlannedStage(
             **self.rates.amounts(stage.expected, stage.most).model_dump(),
@@ -281,7 +281,7 @@ class _RejudgePlanner(_Planner):
         self._calls_the_judge = any(stage.expected for stage in self._judging)
         self.rates = Rates(settings, models if self._calls_the_judge else {}, ())
 
-    def _stages(self) -> Iterator[Stage]:
+    def _stages(self) -> Iterator[StageWorkload]:
         return iter(self._judging)
 
     def _checks(self) -> Iterator[admission.Check]:

@@ -12,7 +12,7 @@ from evalfarm_core.model.roles import Model, Role
 from evalfarm_core.model.usage import Prices, Usage
 from evalfarm_core.settings.pricing import prices_of
 from evalfarm_core.settings.schema import Settings
-from evalfarm_gate.planning.workload import Call, Calls, Models
+from evalfarm_gate.planning.workload import Calls, ExpectedCall, Models
 
 LIMITS = ("requests_per_minute", "tokens_per_minute", "output_tokens_per_minute")
 # Drops what floating point adds, so that 1,200 calls at 0.01 cost 12.
@@ -92,20 +92,20 @@ class Rates:
         own = (call for call in calls if call.role == role and self._model(call) is model)
         return any(model.limit_tokens(call.input_tokens, model.max_tokens) > limit for call in own)
 
-    def _model(self, call: Call) -> Model | None:
+    def _model(self, call: ExpectedCall) -> Model | None:
         if call.role == "actor" and self.actors:
             return self.actors[call.actor]
         return self.models.get(call.role)
 
-    def _prices(self, call: Call) -> Prices | None:
+    def _prices(self, call: ExpectedCall) -> Prices | None:
         model = self._model(call)
         return prices_of(model, call.role, self.settings) if model else None
 
-    def _cost(self, call: Call) -> float | None:
+    def _cost(self, call: ExpectedCall) -> float | None:
         prices = self._prices(call)
         return prices.cost(Usage(1, call.input_tokens, call.output_tokens)) if prices else None
 
-    def _reserved(self, call: Call) -> float | None:
+    def _reserved(self, call: ExpectedCall) -> float | None:
         model, prices = self._model(call), self._prices(call)
         return prices.worst_cost(call.most_input_tokens, model.max_tokens) if model and prices else None
 

@@ -14,7 +14,7 @@ from evalfarm_core.model.roles import Role
 from evalfarm_core.model.usage import BATCH_PRICE
 from evalfarm_core.records import digest_of
 from evalfarm_gate.planning.rates import Rates
-from evalfarm_gate.planning.workload import Calls, Stage, together
+from evalfarm_gate.planning.workload import Calls, StageWorkload, together
 from evalfarm_gate.project.packs import split_of
 from evalfarm_gate.runs.batching import batched, require_batch_apis
 from evalfarm_gate.runs.partial import selection
@@ -34,7 +34,9 @@ def rates_for(draft: Draft) -> Rates:
     return replace(rates, models=models, actors=[batched(actor) for actor in rates.actors])
 
 
-def with_savings(draft: Draft, rates: Rates, stages: list[Stage]) -> tuple[list[Stage], PlannedSavings]:
+def with_savings(
+    draft: Draft, rates: Rates, stages: list[StageWorkload]
+) -> tuple[list[StageWorkload], PlannedSavings]:
     """The stages, less what the run will reuse if it was asked to; and what each saving comes to."""
     reuse, left = _reuse(draft, rates, stages[0].expected)
     if draft.request.reuse:

@@ -25,7 +25,7 @@ SKILL_TOKENS = 400
 FINDINGS_TOKENS = 800
 
 
-class Call(NamedTuple):
+class ExpectedCall(NamedTuple):
     role: Role
     input_tokens: int
     output_tokens: int
@@ -37,11 +37,11 @@ class Call(NamedTuple):
     """The part of its input that every call of its arm starts with."""
 
 
-Calls = Mapping[Call, float]
+Calls = Mapping[ExpectedCall, float]
 """How often each is made."""
 
 
-class Stage(NamedTuple):
+class StageWorkload(NamedTuple):
     name: StageName
     expected: Calls
     most: Calls
@@ -85,9 +85,9 @@ def profile(
 
 def _profile(cases: Iterable[Case], split: StoredSplit, models: Models, actor: int) -> Profile:
     families: Counter[str] = Counter()
-    calls: Counter[Call] = Counter()
-    most_calls: Counter[Call] = Counter()
-    longest: list[Call] = []
+    calls: Counter[ExpectedCall] = Counter()
+    most_calls: Counter[ExpectedCall] = Counter()
+    longest: list[ExpectedCall] = []
     criteria = critical = 0
     for case in cases:
         families[split.family_of(case)] += 1
@@ -109,21 +109,23 @@ def _profile(cases: Iterable[Case], split: StoredSplit, models: Models, actor: i
     )
 
 
-def split_stage(name: StageName, split: Profile, arms: Sequence[int], repeats: float) -> Stage:
+def split_stage(name: StageName, split: Profile, arms: Sequence[int], repeats: float) -> StageWorkload:
     """`arms` has the length of each arm's instructions, in bytes."""
-    return Stage(name, _on_arms(split, arms, repeats), _on_arms(split, arms, repeats, "most_calls"))
+    return StageWorkload(name, _on_arms(split, arms, repeats), _on_arms(split, arms, repeats, "most_calls"))
 
 
-def confirmation_stage(name: StageName, split: Profile, arms: Sequence[int], usual: int, most: int) -> Stage:
+def confirmation_stage(
+    name: StageName, split: Profile, arms: Sequence[int], usual: int, most: int
+) -> StageWorkload:
     """`usual` and `most` count the episodes of all arms."""
-    return Stage(
+    return StageWorkload(
         name,
         _on_arms(split, arms, usual / len(arms) / split.cases),
         _on_arms(split, arms, most / len(arms), "longest_episode"),
     )
 
 
-def advice_stages(training: Profile, background: Brief, models: Models) -> Iterator[Stage]:
+def advice_stages(training: Profile, background: Brief, models: Models) -> Iterator[StageWorkload]:
     """A failure is about as long as all that is said in its episode, with the criteria and the reasons."""
     said = sum(
         (call.output_tokens + (call.input_tokens if call.role == "actor" else 0)) * times
@@ -137,13 +139,13 @@ def advice_stages(training: Profile, background: Brief, models: Models) -> Itera
         model = models.get(role)
         request = ask(model.prompt if model else PROMPTS[role], background)
         most = (model.max_tokens if model else None) or usual
-        call = Call(
+        call = ExpectedCall(
             role,
             likely_tokens(request, model) + failures + learned,
             min(usual, most),
             request.size(model) + FAILURE_BYTES + most_learned * BYTES_A_TOKEN,
         )
-        yield Stage(name, {call: 1}, {call: 1})
+        yield StageWorkload(name, {call: 1}, {call: 1})
         learned, most_learned = call.output_tokens, most
 
 
@@ -154,25 +156,25 @@ _ADVICE: tuple[tuple[StageName, Role, Callable[[str, Brief], Request], int], ...
 
 
 def together(parts: Iterable[Calls]) -> Calls:
-    calls: defaultdict[Call, float] = defaultdict(float)
+    calls: defaultdict[ExpectedCall, float] = defaultdict(float)
     for part in parts:
         for call, times in part.items():
             calls[call] += times
     return calls
 
 
-def episode_calls(case: Case, models: Models, actor: int, *, longest: bool = False) -> Iterator[Call]:
+def episode_calls(case: Case, models: Models, actor: int, *, longest: bool = False) -> Iterator[ExpectedCall]:
     unwritten = 0
     for call in estimate(case, "".join(case.vars.values()), models, longest=longest):
         most = call.size + unwritten * BYTES_A_TOKEN
-        yield Call(
+        yield ExpectedCall(
             call.role, call.input_tokens, call.output_tokens, most, actor if call.role == "actor" else 0
         )
         if (model := models.get(call.role)) and model.max_tokens:
             unwritten += model.max_tokens - call.output_tokens
 
 
-def _length(episode: Sequence[Call]) -> tuple[int, int]:
+def _length(episode: Sequence[ExpectedCall]) -> tuple[int, int]:
     return len(episode), sum(call.most_input_tokens for call in episode)
 
 
@@ -186,7 +188,7 @@ def _on_arms(split: Profile, arms: Sequence[int], passes: float, which: str = "c
     )
 
 
-def _with_instructions(call: Call, instructions: int) -> Call:
+def _with_instructions(call: ExpectedCall, instructions: int) -> ExpectedCall:
     if call.role != "actor":
         return call
     return call._replace(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from evalfarm_core.errors import Refused
 from evalfarm_core.io.escape import one_line
 from evalfarm_core.records import Digest
-from evalfarm_gate.project.ledger import Entry, prints_of, prints_used_by
+from evalfarm_gate.project.ledger import LedgerEntry, prints_of, prints_used_by
 from evalfarm_gate.project.packs import StoredSplit
 from evalfarm_storage.store import Store
 
@@ -21,7 +21,9 @@ _IDS_NAMED = 200
 _USES = {"train": "training", "validation": "validation", "holdout": "a holdout"}
 
 
-def overlap(store: Store, split: Digest, used: Iterable[tuple[Entry, Prints]]) -> list[Collision[Entry]]:
+def overlap(
+    store: Store, split: Digest, used: Iterable[tuple[LedgerEntry, Prints]]
+) -> list[Collision[LedgerEntry]]:
     """The split's cases that repeat a task or a family's name of any of these."""
     rest = iter(used)
     if (first := next(rest, None)) is None:
@@ -31,7 +33,9 @@ def overlap(store: Store, split: Digest, used: Iterable[tuple[Entry, Prints]]) -
     return collisions(prints_of(store, split), chain([first], rest))
 
 
-def refusal(store: Store, holdout: Digest, found: Sequence[Collision[Entry]], *, naming: bool) -> Refused:
+def refusal(
+    store: Store, holdout: Digest, found: Sequence[Collision[LedgerEntry]], *, naming: bool
+) -> Refused:
     """For a holdout with these collisions. Only when `naming` does the message give the ids of cases."""
     total = store.get(holdout, StoredSplit).cases
     repeats = f"{len(found):,} of the holdout's {total:,} cases repeat what this project has already run"
@@ -51,7 +55,7 @@ def consumed(message: str) -> Refused:
     return Refused(message, code="holdout_consumed")
 
 
-def candidates_seen(store: Store, validation: Digest, known: Sequence[Entry]) -> int:
+def candidates_seen(store: Store, validation: Digest, known: Sequence[LedgerEntry]) -> int:
     """How many candidates were tested on this split, or on one with at least half of its tasks."""
     tests = [entry for entry in known if entry.use == "validation" and entry.candidate]
     cases = store.get(validation, StoredSplit).cases
@@ -59,7 +63,9 @@ def candidates_seen(store: Store, validation: Digest, known: Sequence[Entry]) ->
     return len({entry.candidate for entry in same})
 
 
-def versions_of(store: Store, split: Digest, known: Sequence[Entry], *, least_shared: int) -> list[Entry]:
+def versions_of(
+    store: Store, split: Digest, known: Sequence[LedgerEntry], *, least_shared: int
+) -> list[LedgerEntry]:
     """The entries that used this split, or one of the latest others that shares enough tasks with it.
 
     A portion counts as the whole holdout that it was drawn from.
@@ -74,7 +80,7 @@ def versions_of(store: Store, split: Digest, known: Sequence[Entry], *, least_sh
     return [entry for entry in known if (entry.portion_of or entry.split) in same]
 
 
-def _describe(collision: Collision[Entry]) -> str:
+def _describe(collision: Collision[LedgerEntry]) -> str:
     relation = "is the same task as" if collision.kind == "task" else "has the family of"
     used = f"used as {_USES[collision.source.use]} by run {collision.source.run}"
     return f'  "{one_line(collision.case_id)}" {relation} "{one_line(collision.other_id)}", {used}'

@@ -78,7 +78,9 @@ def _left(store: Store, name: str, pack: StoredPack, portion: int | None) -> Pac
     )
 
 
-def _consumed(store: Store, entry: ledger.Entry, unsealing: ledger.Entry | None) -> ConsumedHoldout:
+def _consumed(
+    store: Store, entry: ledger.LedgerEntry, unsealing: ledger.LedgerEntry | None
+) -> ConsumedHoldout:
     split = store.get(entry.split, StoredSplit)
     return ConsumedHoldout(
         run=entry.run,

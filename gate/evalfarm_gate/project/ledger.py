@@ -21,7 +21,7 @@ _BUNDLE_CASES = 20_000
 Use = Literal["train", "validation", "holdout", "unsealed"]
 
 
-class Entry(Record):
+class LedgerEntry(Record):
     use: Use
     split: Digest
     pack: Digest
@@ -37,14 +37,14 @@ class Entry(Record):
 
 class _Page(Stored):
     format: Literal["ledger-page/1"] = "ledger-page/1"
-    entries: tuple[Entry, ...]
+    entries: tuple[LedgerEntry, ...]
 
 
 class _Bundle(Stored):
     """Copies of many splits' fingerprints, each with the entry that first used it, to be read at once."""
 
     format: Literal["ledger-bundle/1"] = "ledger-bundle/1"
-    prints: tuple[tuple[Entry, dict[str, Any]], ...]
+    prints: tuple[tuple[LedgerEntry, dict[str, Any]], ...]
 
 
 class _BundleLink(NamedTuple):
@@ -56,17 +56,17 @@ class _BundleLink(NamedTuple):
 class _Head(Stored):
     format: Literal["ledger/1"] = "ledger/1"
     pages: tuple[Digest, ...] = ()
-    recent: tuple[Entry, ...] = ()
+    recent: tuple[LedgerEntry, ...] = ()
     bundles: tuple[_BundleLink, ...] = ()
     """They cover every entry. A ledger from before they existed has none, until its next entry."""
 
 
-def entries(store: Store) -> list[Entry]:
+def entries(store: Store) -> list[LedgerEntry]:
     """Oldest first. Entries are only ever added, so a position keeps its meaning."""
     return _entries(store, _head(store))
 
 
-def latest_entry(store: Store, run: str) -> Entry | None:
+def latest_entry(store: Store, run: str) -> LedgerEntry | None:
     """The ledger is read only as far back as that run."""
     return next((entry for entry in _newest_first(store) if entry.run == run), None)
 
@@ -77,8 +77,8 @@ def is_unsealed(store: Store, run: str) -> bool:
 
 
 def record(
-    store: Store, entry: Entry, check: Callable[[list[Entry]], Entry | None] | None = None
-) -> list[Entry]:
+    store: Store, entry: LedgerEntry, check: Callable[[list[LedgerEntry]], LedgerEntry | None] | None = None
+) -> list[LedgerEntry]:
     """Add the entry unless its run already has, and return the entries before it.
 
     `check` sees exactly the entries that the new one will follow. It may refuse by raising, or return an
@@ -107,7 +107,7 @@ def length(store: Store) -> int:
     return len(head.pages) * _PAGE_ENTRIES + len(head.recent)
 
 
-def used(store: Store) -> Iterator[tuple[Entry, Prints]]:
+def used(store: Store) -> Iterator[tuple[LedgerEntry, Prints]]:
     """The fingerprints of all that the project has run.
 
     The number of reads grows with the logarithm of the history, and by one for every 20,000 cases.
@@ -116,9 +116,9 @@ def used(store: Store) -> Iterator[tuple[Entry, Prints]]:
     return _unbundled(store, head.bundles) if head.bundles else prints_used_by(store, _entries(store, head))
 
 
-def prints_used_by(store: Store, known: Sequence[Entry]) -> Iterator[tuple[Entry, Prints]]:
+def prints_used_by(store: Store, known: Sequence[LedgerEntry]) -> Iterator[tuple[LedgerEntry, Prints]]:
     """The fingerprints of each split that these entries name, with the first entry that does."""
-    first_uses: dict[Digest, Entry] = {}
+    first_uses: dict[Digest, LedgerEntry] = {}
     for entry in known:
         first_uses.setdefault(entry.split, entry)
     return ((entry, prints) for split, entry in first_uses.items() for prints in prints_of(store, split))
@@ -131,7 +131,7 @@ def prints_of(store: Store, split: Digest) -> Iterator[Prints]:
 
 
 def _bundled(
-    store: Store, links: Sequence[_BundleLink], added: Iterable[tuple[Entry, Prints]]
+    store: Store, links: Sequence[_BundleLink], added: Iterable[tuple[LedgerEntry, Prints]]
 ) -> tuple[_BundleLink, ...]:
     """A new bundle absorbs the earlier ones that are no larger, as a binary counter carries.
 
@@ -148,9 +148,9 @@ def _bundled(
 
 
 def _in_batches(
-    added: Iterable[tuple[Entry, Prints]],
-) -> Iterator[tuple[list[tuple[Entry, dict[str, Any]]], int]]:
-    members: list[tuple[Entry, dict[str, Any]]] = []
+    added: Iterable[tuple[LedgerEntry, Prints]],
+) -> Iterator[tuple[list[tuple[LedgerEntry, dict[str, Any]]], int]]:
+    members: list[tuple[LedgerEntry, dict[str, Any]]] = []
     cases = 0
     for entry, prints in added:
         if members and cases + len(prints.ids) > _BUNDLE_CASES:
@@ -162,7 +162,7 @@ def _in_batches(
         yield members, cases
 
 
-def _unbundled(store: Store, links: Sequence[_BundleLink]) -> Iterator[tuple[Entry, Prints]]:
+def _unbundled(store: Store, links: Sequence[_BundleLink]) -> Iterator[tuple[LedgerEntry, Prints]]:
     from evalfarm_packs.duplicates import Prints
 
     for bundle in prefetched(lambda link: store.get(link.digest, _Bundle), links, ahead=4):
@@ -174,13 +174,13 @@ def _head(store: Store) -> _Head:
     return held.value if held else _Head()
 
 
-def _newest_first(store: Store) -> Iterator[Entry]:
+def _newest_first(store: Store) -> Iterator[LedgerEntry]:
     head = _head(store)
     yield from reversed(head.recent)
     for digest in reversed(head.pages):
         yield from reversed(store.get(digest, _Page).entries)
 
 
-def _entries(store: Store, head: _Head) -> list[Entry]:
+def _entries(store: Store, head: _Head) -> list[LedgerEntry]:
     pages = prefetched(lambda digest: store.get(digest, _Page), head.pages) if head.pages else ()
     return [*(entry for page in pages for entry in page.entries), *head.recent]

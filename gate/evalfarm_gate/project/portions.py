@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from evalfarm_core.errors import BadInput, Refused
 from evalfarm_core.records import Digest, canonical_bytes, digest_of
 from evalfarm_gate.project import freshness
-from evalfarm_gate.project.ledger import Entry, prints_of, prints_used_by
+from evalfarm_gate.project.ledger import LedgerEntry, prints_of, prints_used_by
 from evalfarm_gate.project.packs import StoredSplit, cases_of, store_cases
 from evalfarm_storage.store import Store
 
@@ -26,9 +26,9 @@ class Supply:
     portion: int | None
     """How many families a promotion takes. None: it takes the whole holdout."""
     unspent: list[str]
-    collisions: list[Collision[Entry]]
+    collisions: list[Collision[LedgerEntry]]
     """Cases of unspent families that the project has run all the same. Any one bars the whole holdout."""
-    draws: list[Entry]
+    draws: list[LedgerEntry]
     """Every portion that the project has drawn, from any holdout."""
 
     @property
@@ -78,16 +78,16 @@ class Supply:
 
 
 def supply_of(
-    store: Store, holdout: Digest, portion: int | None, used: Iterable[tuple[Entry, Prints]]
+    store: Store, holdout: Digest, portion: int | None, used: Iterable[tuple[LedgerEntry, Prints]]
 ) -> Supply:
     """A draw passes over only what earlier draws consumed.
 
     If it passed over anything that the project had run, a client could remove the hard families from a
     holdout by running copies of them as training.
     """
-    drawn: list[tuple[Entry, Prints]] = []
+    drawn: list[tuple[LedgerEntry, Prints]] = []
 
-    def not_drawn() -> Iterator[tuple[Entry, Prints]]:
+    def not_drawn() -> Iterator[tuple[LedgerEntry, Prints]]:
         for entry, prints in used:
             if portion and entry.portion_of:
                 drawn.append((entry, prints))
@@ -109,14 +109,14 @@ def supply_of(
     return Supply(store, holdout, portion, unspent, list(collisions.values()), draws)
 
 
-def candidates_seen(store: Store, holdout: Digest, known: Sequence[Entry]) -> int:
+def candidates_seen(store: Store, holdout: Digest, known: Sequence[LedgerEntry]) -> int:
     """How many portions have been drawn from this holdout."""
     return len(
         _drawn_from(store, holdout, [each for each in known if each.use == "holdout" and each.portion_of])
     )
 
 
-def _drawn_from(store: Store, holdout: Digest, draws: Sequence[Entry]) -> list[Entry]:
+def _drawn_from(store: Store, holdout: Digest, draws: Sequence[LedgerEntry]) -> list[LedgerEntry]:
     """Adding or dropping families makes a new split, but not a new holdout."""
     return freshness.versions_of(store, holdout, draws, least_shared=1)
 
@@ -125,9 +125,9 @@ def shuffled(families: Iterable[str], seed: str) -> list[str]:
     return sorted(families, key=lambda family: digest_of(f"{seed}/{family}".encode()))
 
 
-def audit(store: Store, entries: Iterable[Entry], sizes: Mapping[str, int | None]) -> Iterator[str]:
+def audit(store: Store, entries: Iterable[LedgerEntry], sizes: Mapping[str, int | None]) -> Iterator[str]:
     """Draws each portion again. `sizes` has the number of families that each run was to draw."""
-    drawn: list[tuple[Entry, Prints]] = []
+    drawn: list[tuple[LedgerEntry, Prints]] = []
     for entry in entries:
         if entry.use != "holdout":
             continue

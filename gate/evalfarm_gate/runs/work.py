@@ -122,9 +122,9 @@ def results_of(run: Run, stage: Stage) -> OrderResults:
     return OrderResults(run.project.store, stage.order, required(stage.manifest))
 
 
-def ledger_entry(run: Run, split: Split, candidate: Digest | None) -> ledger.Entry:
+def ledger_entry(run: Run, split: Split, candidate: Digest | None) -> ledger.LedgerEntry:
     spec = run.spec
-    return ledger.Entry(
+    return ledger.LedgerEntry(
         use=split,
         split=spec.splits[split],
         pack=spec.pack,

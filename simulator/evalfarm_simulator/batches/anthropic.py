@@ -11,10 +11,10 @@ from urllib.parse import parse_qsl
 
 from evalfarm_simulator.batches.queue import (
     LIFETIME_SECONDS,
-    Batch,
+    BatchLine,
     BatchQueue,
-    Line,
-    Outcome,
+    LineOutcome,
+    QueuedBatch,
     as_json,
     as_page,
     json_lines,
@@ -63,7 +63,7 @@ class AnthropicBatches:
                 )
         raise Refusal("No such batch.", 404)
 
-    def _create(self, request: Request) -> Batch:
+    def _create(self, request: Request) -> QueuedBatch:
         rows = json.loads(request.body)["requests"]
         names = {row["custom_id"] for row in rows}
         if not 0 < len(rows) <= _MAX_REQUESTS:
@@ -72,11 +72,13 @@ class AnthropicBatches:
             raise Refusal("requests: each custom_id must be unique, and 1 to 64 letters, digits, - and _")
         if not self._queue.has_room(len(rows)):
             raise Refusal("Too many requests are waiting in batches.", 429)
-        lines = [Line(row["custom_id"], "/v1/messages", json.dumps(row["params"]).encode()) for row in rows]
+        lines = [
+            BatchLine(row["custom_id"], "/v1/messages", json.dumps(row["params"]).encode()) for row in rows
+        ]
         return self._queue.add(_PREFIX, request.headers, lines)
 
 
-def _show(batch: Batch, request: Request) -> dict[str, Any]:
+def _show(batch: QueuedBatch, request: Request) -> dict[str, Any]:
     counts = Counter(_result(each)["type"] for each in batch.outcomes)
     results = f"http://{request.headers.get('host')}/v1/messages/batches/{batch.id}/results"
     open_status = "canceling" if batch.cancelled else "in_progress"
@@ -92,7 +94,7 @@ def _show(batch: Batch, request: Request) -> dict[str, Any]:
     }
 
 
-def _result(outcome: Outcome) -> dict[str, Any]:
+def _result(outcome: LineOutcome) -> dict[str, Any]:
     if isinstance(outcome.status, str):
         return {"type": "expired" if outcome.status == "expired" else "canceled"}
     if outcome.status == 200:

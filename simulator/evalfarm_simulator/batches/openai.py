@@ -10,10 +10,10 @@ from urllib.parse import parse_qsl
 
 from evalfarm_simulator.batches.queue import (
     LIFETIME_SECONDS,
-    Batch,
+    BatchLine,
     BatchQueue,
-    Line,
-    Outcome,
+    LineOutcome,
+    QueuedBatch,
     as_json,
     as_page,
     json_lines,
@@ -96,7 +96,7 @@ class OpenAIBatches:
         self.files[file_id] = File(name, purpose, self._queue.clock(), content)
         return file_id
 
-    def _create(self, request: Request) -> Batch:
+    def _create(self, request: Request) -> QueuedBatch:
         asked = json.loads(request.body)
         if asked["input_file_id"] not in self.files:
             raise Refusal("input_file_id: no such file.")
@@ -112,8 +112,8 @@ class OpenAIBatches:
         batch.ended = batch.created if errors else None
         return batch
 
-    def _read(self, content: bytes, endpoint: str) -> list[Line]:
-        lines: dict[str, Line] = {}
+    def _read(self, content: bytes, endpoint: str) -> list[BatchLine]:
+        lines: dict[str, BatchLine] = {}
         models = set()
         for number, text in enumerate(content.splitlines(), 1):
             try:
@@ -124,7 +124,7 @@ class OpenAIBatches:
                 raise _InvalidFile("invalid_json_line", "This line is not a request.", number) from None
             if name in lines or target != ("POST", endpoint) or len(models) > 1:
                 raise _InvalidFile("invalid_request", "Ids must differ, with one url and one model.", number)
-            lines[name] = Line(name, endpoint, json.dumps(row["body"]).encode())
+            lines[name] = BatchLine(name, endpoint, json.dumps(row["body"]).encode())
         if not 0 < len(lines) <= _MAX_REQUESTS:
             raise _InvalidFile("invalid_request", f"A file holds 1 to {_MAX_REQUESTS:,} requests.")
         if not self._queue.has_room(len(lines)):
@@ -143,7 +143,7 @@ class OpenAIBatches:
             "status": "processed",
         }
 
-    def _show(self, batch: Batch) -> dict[str, Any]:
+    def _show(self, batch: QueuedBatch) -> dict[str, Any]:
         completed = sum(outcome.status == 200 for outcome in batch.outcomes)
         for field, succeeded in (("output_file_id", True), ("error_file_id", False)):
             if field not in batch.fields and batch.ended is not None:
@@ -163,7 +163,7 @@ class OpenAIBatches:
         }
 
 
-def _status(batch: Batch) -> str:
+def _status(batch: QueuedBatch) -> str:
     if batch.ended is None:
         return "cancelling" if batch.cancelled else "in_progress"
     if batch.fields["errors"]:
@@ -171,7 +171,7 @@ def _status(batch: Batch) -> str:
     return next((each.status for each in batch.outcomes if isinstance(each.status, str)), "completed")
 
 
-def _row(outcome: Outcome) -> dict[str, Any]:
+def _row(outcome: LineOutcome) -> dict[str, Any]:
     row = {
         "id": f"batch_req_{outcome.custom_id}",
         "custom_id": outcome.custom_id,

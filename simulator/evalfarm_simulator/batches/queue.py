@@ -17,28 +17,28 @@ Answer = Callable[[str, Mapping[str, str], bytes], tuple[int, Any]]
 LIFETIME_SECONDS = 24 * 3600
 
 
-class Line(NamedTuple):
+class BatchLine(NamedTuple):
     custom_id: str
     path: str
     body: bytes
 
 
-class Outcome(NamedTuple):
+class LineOutcome(NamedTuple):
     custom_id: str
     status: int | Literal["expired", "cancelled"]
     body: Any = None
 
 
 @dataclass
-class Batch:
+class QueuedBatch:
     id: str
     created: float
     headers: Mapping[str, str]
     size: int
-    waiting: list[Line]
+    waiting: list[BatchLine]
     fields: dict[str, Any] = field(default_factory=dict)
     """What only one of the APIs keeps about it."""
-    outcomes: list[Outcome] = field(default_factory=list)
+    outcomes: list[LineOutcome] = field(default_factory=list)
     cancelled: bool = False
     ended: float | None = None
 
@@ -47,7 +47,7 @@ class BatchQueue:
     def __init__(
         self, answer: Answer, behaviour: Callable[[], BatchBehaviour], clock: Callable[[], float]
     ) -> None:
-        self.batches: dict[str, Batch] = {}
+        self.batches: dict[str, QueuedBatch] = {}
         """Oldest first."""
         self.created = 0
         self.clock = clock
@@ -61,8 +61,8 @@ class BatchQueue:
         queued = sum(len(batch.waiting) for batch in self.batches.values())
         return queued + requests <= self._behaviour().max_queued
 
-    def add(self, prefix: str, headers: Mapping[str, str], lines: list[Line]) -> Batch:
-        batch = Batch(self.new_id(prefix), self.clock(), headers, len(lines), lines)
+    def add(self, prefix: str, headers: Mapping[str, str], lines: list[BatchLine]) -> QueuedBatch:
+        batch = QueuedBatch(self.new_id(prefix), self.clock(), headers, len(lines), lines)
         self.batches[batch.id] = batch
         self.created += 1
         return batch
@@ -87,7 +87,7 @@ class BatchQueue:
             elif batch.cancelled:
                 self._end(batch, int(batch.size * (now - batch.created) / behaviour.seconds), "cancelled")
 
-    def newest_first(self, prefix: str, after: str | None, limit: int) -> tuple[list[Batch], bool]:
+    def newest_first(self, prefix: str, after: str | None, limit: int) -> tuple[list[QueuedBatch], bool]:
         """One page, and whether there are more."""
         found = [
             batch
@@ -96,14 +96,14 @@ class BatchQueue:
         ]
         return found[:limit], len(found) > limit
 
-    def _end(self, batch: Batch, run: int, rest: Literal["expired", "cancelled"]) -> None:
+    def _end(self, batch: QueuedBatch, run: int, rest: Literal["expired", "cancelled"]) -> None:
         lines, batch.waiting, batch.ended = batch.waiting, [], self.clock()
         batch.outcomes = [
             *(
-                Outcome(line.custom_id, *self._answer(line.path, batch.headers, line.body))
+                LineOutcome(line.custom_id, *self._answer(line.path, batch.headers, line.body))
                 for line in lines[:run]
             ),
-            *(Outcome(line.custom_id, rest) for line in lines[run:]),
+            *(LineOutcome(line.custom_id, rest) for line in lines[run:]),
         ]
         # Neither vendor keeps the order of the requests.
         batch.outcomes.reverse()

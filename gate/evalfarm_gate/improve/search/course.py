@@ -16,11 +16,11 @@ from evalfarm_gate.improve.advice import AdviceReport
 from evalfarm_gate.improve.search import budget
 from evalfarm_gate.improve.search.pool import Candidate
 from evalfarm_gate.improve.search.results import Results
-from evalfarm_gate.improve.search.rounds import Maintain, Propose, Proposed, Score, Search, Shape, Step
+from evalfarm_gate.improve.search.rounds import Maintain, Propose, Proposed, Score, Search, SearchStep, Shape
 from evalfarm_gate.improve.search.stages import (
     AskForSkills,
-    Ran,
     ScoreCandidates,
+    StageArm,
     UpdateKnowledge,
     episodes_of,
     results_by_arm,
@@ -43,7 +43,7 @@ class SearchRun:
         self._incumbent = run.project.store.get(required(run.spec.incumbent), Revision)
         self._shape = Shape(spec.rounds, spec.proposals, spec.block)
         self._episodes = 0
-        self._latest: dict[Candidate, Ran] = {}
+        self._latest: dict[Candidate, StageArm] = {}
         self.search = Search(self._shape, self._incumbent.skills, self._can_afford)
         self.stages_done = 0
         self.stages_of: defaultdict[tuple[Candidate, str], list[int]] = defaultdict(list)
@@ -76,7 +76,7 @@ class SearchRun:
                 return answer
             self.stages_done += 1
 
-    def _stage(self, step: Step) -> Stages:
+    def _stage(self, step: SearchStep) -> Stages:
         if isinstance(step, Score):
             return self._score(step)
         return self._maintain(step) if isinstance(step, Maintain) else self._propose(step)
@@ -96,7 +96,7 @@ class SearchRun:
             return Outcome("invalid", report.reasons)
         self._episodes += report.expected
         for arm, candidate in enumerate(step.candidates):
-            self._latest[candidate] = Ran(self.stages_done, arm)
+            self._latest[candidate] = StageArm(self.stages_done, arm)
             self.stages_of[candidate, step.purpose].append(self.stages_done)
         return _results(self._run, self.stages_done)
 

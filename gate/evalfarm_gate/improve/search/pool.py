@@ -19,7 +19,7 @@ class Candidate:
     skills: tuple[Skill, ...]
     parent: Candidate | None = None
     changes: tuple[Skill, ...] = ()
-    """What makes it from its parent: one proposal, or several combined."""
+    """What it changes in its parent's skills: one proposal, or several combined."""
     aim: str | None = None
     """The id of the pattern that its proposer was aimed at."""
     parts: tuple[Candidate, ...] = ()
@@ -29,11 +29,11 @@ class Candidate:
     """The latest on each case that it has run."""
     race: CandidateComparison | None = None
     check: CandidateComparison | None = None
-    """On fresh draws, against the leader of the time."""
+    """Its comparison, on fresh draws, with the candidate that led at the time."""
     gain: float = 0
     """Over the incumbent: the sum of the checks that lead to it."""
     variance: float = 0
-    """Of `gain`."""
+    """The variance of `gain`."""
     failed_rounds: int = 0
     """Rounds that built on it and gained nothing."""
 

@@ -60,8 +60,8 @@ class Proposed(NamedTuple):
     aim: str | None
 
 
-Step = Score | Maintain | Propose
-Steps = Generator[Step, Any, None]
+SearchStep = Score | Maintain | Propose
+Steps = Generator[SearchStep, Any, None]
 
 
 class Shape(NamedTuple):
@@ -205,7 +205,7 @@ class Search:
             self.pool.add(winner, leads=leads)
 
     def _final(self) -> Steps:
-        """A chain of narrow wins can be luck, so a leader in doubt meets the incumbent once more."""
+        """A chain of narrow wins can be luck, so a doubtful leader is run against the incumbent again."""
         leader = self.pool.leader
         if leader is self.incumbent:
             return

@@ -29,7 +29,7 @@ _MOST_RACED = 24
 _FAILURES_TO_MOVE_ON = 4
 
 
-class Ran(NamedTuple):
+class StageArm(NamedTuple):
     """Where a candidate's episodes lie."""
 
     stage: int
@@ -87,7 +87,7 @@ class _Briefed(Work[AdviceReport]):
     reproducible = False  # A brief holds the project's knowledge as it was that day.
 
     parent: Revision
-    ran: Ran
+    ran: StageArm
     """The parent's latest episodes."""
 
     def brief(self, run: Run, seed: str, **more: Any) -> Brief:

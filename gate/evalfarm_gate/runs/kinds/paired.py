@@ -91,13 +91,13 @@ class Look(Work[SplitReport]):
         return stored_split(run, self.split)
 
 
-def _consume(run: Run, entry: ledger.Entry, candidate: Arm) -> dict[str, Any]:
+def _consume(run: Run, entry: ledger.LedgerEntry, candidate: Arm) -> dict[str, Any]:
     """Put the holdout, or a portion drawn now, in the ledger. Returns what the stage keeps of that."""
     store, spec = run.project.store, run.spec
     _require_no_default_cap(run)
     identity = identity_of(store.get(candidate.revision, Revision), candidate.actor)
 
-    def check(known: list[ledger.Entry]) -> ledger.Entry:
+    def check(known: list[ledger.LedgerEntry]) -> ledger.LedgerEntry:
         if spec.holdout_families:
             used = ledger.used(store)
         else:

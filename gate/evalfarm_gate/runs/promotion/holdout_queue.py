@@ -26,14 +26,14 @@ class NotItsTurn(Exception):
         self.ahead = ahead
 
 
-def run_ahead(run: Run, known: Sequence[ledger.Entry]) -> str | None:
+def run_ahead(run: Run, known: Sequence[ledger.LedgerEntry]) -> str | None:
     """The id of another run that is working on its holdout now."""
     holdouts = [entry for entry in known if entry.use == "holdout" and entry.run != run.id]
     others = (find_run(run.project, entry.run) for entry in reversed(holdouts[-_LATEST_HOLDOUTS:]))
     return next((other.id for other in others if other and _is_at_work(other)), None)
 
 
-def require_its_turn(run: Run, known: Sequence[ledger.Entry]) -> None:
+def require_its_turn(run: Run, known: Sequence[ledger.LedgerEntry]) -> None:
     if ahead := run_ahead(run, known):
         raise NotItsTurn(ahead)
 
