@@ -98,5 +98,6 @@ class Layout:
 
     def _keys(self) -> dict[str, str]:
         """The API keys that the settings name, and any others that an edit of them might name."""
-        named = {provider.api_key_env for provider in self.settings().providers.values()}
+        providers = self.settings().providers.values()
+        named = {name for each in providers for name in (each.api_key_env, *each.headers_env.values())}
         return {name: key for name, key in os.environ.items() if name in named or name.endswith("_API_KEY")}
