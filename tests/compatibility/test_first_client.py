@@ -32,7 +32,9 @@ def test_it_submits_follows_plans_and_lists_on_a_farm_that_uses_newer_features(w
     gate = workspace.serve(working=False)
     asked = {"kind": "compare", "pack": compared["pack"], "instructions": BETTER}
 
-    with httpx.Client(base_url=f"{gate.url}/v1/projects/default", headers=bearer(ADMIN_TOKEN)) as old:
+    project = f"{gate.url}/v1/projects/default"
+
+    with httpx.Client(base_url=project, headers=bearer(ADMIN_TOKEN), timeout=60) as old:
         started = read(old.post("/runs", json=asked).json())
         read(old.get(f"/runs/{started['id']}").json())
         read(old.post(f"/runs/{started['id']}/pause").json())

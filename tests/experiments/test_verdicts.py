@@ -117,18 +117,17 @@ def test_copies_of_a_family_count_as_one_and_cannot_buy_a_verdict(workspace):
     assert any("copies" in note for note in run["notes"])
 
 
-def test_a_model_that_changes_part_way_invalidates_and_cannot_be_repaired(workspace):
+def test_a_model_that_changes_part_way_gets_no_verdict(workspace):
     workspace.init()
     workspace.simulator.behaviour.intercept = lambda call: (
         Reply(model="newer") if BETTER in call.text else None
     )
 
-    run = workspace.experiment("promote", exit=3)
+    run = workspace.experiment("promote", exit=5)
 
-    assert (run["reasons"], run["splits"]["validation"]["mean_delta"]) == (["model_changed"], None)
-    calls = workspace.calls
-    assert workspace.json("runs", "resume", run["id"], exit=3)["status"] == "invalid"
-    assert workspace.calls == calls
+    assert (run["status"], run["error"]["code"], run["splits"]) == ("paused", "model_changed", {})
+    assert workspace.json("runs", "resume", run["id"], exit=5)["error"]["code"] == "model_changed"
+    assert workspace.generation == 0
 
 
 @pytest.mark.parametrize(

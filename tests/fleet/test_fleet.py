@@ -53,26 +53,27 @@ def start_promotion(workspace, cases, name="a"):
     )
 
 
-def test_of_two_racing_promotions_on_different_holdouts_one_wins(workspace, fleet):
+def test_of_two_racing_promotions_one_wins_and_the_other_keeps_its_holdout(workspace, fleet):
     packs = {name: make_cases(seed=seed) for seed, name in enumerate("ab")}
-    reached, both_in_their_holdouts = set(), threading.Event()
+    reached, both_under_way = set(), threading.Event()
 
-    def hold_holdouts(call):
-        names = {name for name, cases in packs.items() if text_of(cases[-1]) in call.text}
+    def hold_validations(call):
+        names = {name for name, cases in packs.items() if text_of(cases[6]) in call.text}
         reached.update(names)
         if len(reached) == 2:
-            both_in_their_holdouts.set()
-        return Reply(until=both_in_their_holdouts) if names else None
+            both_under_way.set()
+        return Reply(until=both_under_way) if names else None
 
-    workspace.simulator.behaviour.intercept = hold_holdouts
+    workspace.simulator.behaviour.intercept = hold_validations
     processes = [start_promotion(workspace, cases, name) for name, cases in packs.items()]
 
     assert sorted(process.wait(120) for process in processes) == [0, 4], workspace.stderr()
     loser, winner = sorted(workspace.json("runs", "list"), key=lambda run: run["activated"])
-    assert (loser["status"], loser["error"]["code"]) == ("accepted", "stale_incumbent")
+    assert (loser["status"], loser["error"]["code"]) == ("refused", "stale_incumbent")
+    assert "holdout" not in loser["splits"]
     active = workspace.json("revision", "show")
     assert (active["generation"], active["digest"]) == (1, winner["candidate"])
-    assert workspace.json("verify")["verdicts"] == 2
+    assert workspace.json("verify")["verdicts"] == 1
     assert not (workspace.folder / ".evalfarm").exists()
 
 

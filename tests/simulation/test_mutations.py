@@ -221,7 +221,8 @@ def test_pausing_for_one_cases_fault_is_caught(wrap):
         real(endpoint, call._replace(demand=call.demand._replace(is_probe=True)), *rest)
 
     wrap(Endpoint, "_failed", failed)
-    assert broken_rule(provider_faults.sticky_case) == "pauses are true"
+    # Whichever is noticed first: the false pause, or that resuming never ends the run.
+    assert broken_rule(provider_faults.sticky_case) in ("pauses are true", "liveness")
 
 
 def test_a_dead_address_that_holds_back_its_whole_pool_is_caught(wrap):

@@ -75,7 +75,7 @@ def together(settings, *said, hasty=None):
         ("exit", "function_failed", "SystemExit: 3"),
         ("crash", "function_failed", "process ended"),
         ("object", "function_failed", "must return text"),
-        ("nothing", "function_failed", "it returned NoneType"),
+        ("nothing", "function_failed", 'It must return text or {"reply": text}'),
         ("hang", "timeout", ""),
     ],
 )

@@ -22,6 +22,7 @@ from evalfarm_worker.providers.http import MAX_RESPONSE_BYTES, Http
 _HOST = Path(__file__).with_name("function_host.py")
 _MOST_LONE_PROCESSES = 8
 _EXIT_SECONDS = 2
+_ANSWERS = ("reply", "tool_calls", "error")
 
 
 class _ProcessEnded(Exception):
@@ -70,7 +71,7 @@ class PythonFunction(Application):
             ) from None
         if isinstance(answer, str):
             answer = {"reply": answer}
-        elif not (isinstance(answer, dict) and answer.keys() & {"reply", "tool_calls", "error"}):
+        elif not (isinstance(answer, dict) and any(answer.get(key) is not None for key in _ANSWERS)):
             returned = 'a dict with no "reply"' if isinstance(answer, dict) else type(answer).__name__
             detail = f'It must return text or {{"reply": text}}, and it returned {returned}.'
             raise NoResult("fault", "function_failed", detail, PERHAPS_BILLED)
