@@ -18,7 +18,7 @@ demo: $(FINISHED)
 	@$(IN_VENV) evalfarm demo
 
 test: .venv/with-test
-	$(IN_VENV) pytest -n 2 --dist worksteal $(ARGS)
+	$(IN_VENV) pytest -n 3 --dist worksteal $(ARGS)
 
 lint: .venv/with-lint
 	.venv/bin/ruff check .
