@@ -89,6 +89,16 @@ def test_a_neighbour_keeps_its_rate_beside_a_case_that_is_always_throttled():
     assert neighbour(None, 0) >= 0.9
 
 
+def test_the_rate_that_one_cases_429_taught_is_dropped_when_that_case_is_refused_again():
+    farm = VirtualFarm()
+    farm.provider.rule = lambda ask: throttled() if ask.episode == 0 else None
+    run = farm.submit(2000)
+    farm.run_until(lambda: len(calls_of(farm, run, 0)) == 2)
+    farm.advance(1.5)
+    assert len(calls_of(farm, run, 0)) <= 3
+    assert {pool.source for pool in run.progress.pools} == {"none"}
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_brief_partial_outage_loses_no_split(seed):
     assert not split_is_lost(seed)

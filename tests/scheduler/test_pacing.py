@@ -97,8 +97,9 @@ def test_max_in_flight_is_never_passed():
         ({"requests": 120, "fixed_window": True}, 600, 2, 0.85, 0.1),
         ({"requests": 300, "burst_seconds": 60}, 700, 5, 1, 0.05),
         ({"max_in_flight": 10}, 400, 20, 0.65, 0.04),
+        ({"max_in_flight": 4}, 300, 8, 0.7, 0.02),
     ],
-    ids=["bucket", "refusals count", "slow", "fixed window", "deep bucket", "connections"],
+    ids=["bucket", "refusals count", "slow", "fixed window", "deep bucket", "connections", "few connections"],
 )
 def test_a_limit_that_is_not_announced_is_learned(provider, cases, rate, least_used, most_refused):
     farm = VirtualFarm(headers=False, **provider)
@@ -120,10 +121,18 @@ def test_someone_else_on_the_key_lowers_the_rate_and_it_recovers_when_they_leave
     assert len(farm.provider.served("done", role="actor", since=65)) >= 95
 
 
-def test_refusals_that_no_rate_would_avoid_do_not_stall_the_run():
-    farm = VirtualFarm()
-    farm.provider.rule = lambda ask: throttled() if farm.random.random() < 0.2 else None
+@pytest.mark.parametrize(("share", "seed"), [(0.05, 0), (0.1, 1), (0.2, 0), (0.2, 1)])
+def test_refusals_that_no_rate_would_avoid_do_not_stall_the_run(share, seed):
+    farm = VirtualFarm(seed=seed)
+    farm.provider.rule = lambda ask: throttled() if farm.random.random() < share else None
     farm.finish(farm.submit(300), seconds=150)
+
+
+def test_a_low_limit_is_not_taken_for_noise():
+    farm = VirtualFarm(seed=4, requests=20, latency=3, headers=False)
+    farm.advance(1)
+    farm.finish(farm.submit(50))
+    assert farm.provider.throttled_share <= 0.16
 
 
 def test_an_unlimited_fast_provider_is_soon_at_hundreds_of_calls_a_second():
@@ -188,7 +197,7 @@ def test_a_request_larger_than_the_whole_token_limit_is_missing_at_once():
 def test_slow_models_go_at_the_full_allowance(limit, known, most):
     ratio, refused = promotion(limit, 0, known=known)
     assert ratio <= most
-    assert refused <= (0 if known else 0.05)
+    assert refused <= (0 if known else 0.029)
 
 
 def test_a_slow_actor_does_not_run_ahead_of_a_judge_whose_probe_is_refused():

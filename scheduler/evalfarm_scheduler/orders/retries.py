@@ -40,7 +40,6 @@ class _History:
     latest: Charge | None = None
     failures: int = 0
     refusals: int = 0
-    throttled_calls: set[int] = field(default_factory=set)
     failed_at: float = 0.0
     retry_at: float = 0.0
     first_without_quota: int | None = None
@@ -63,6 +62,8 @@ class RetryPolicy:
         self._undecided: dict[OpenJob, _History] = {}
         self._failed_cases: dict[Hashable, Charge] = {}
         """What fails in one arm or repeat of a case is likely to fail in the others."""
+        self._throttled_calls: defaultdict[Hashable, set[int]] = defaultdict(set)
+        """By case, since its last answer."""
 
     def has_failed(self, job: OpenJob) -> bool:
         return job in self._histories
@@ -142,7 +143,8 @@ class RetryPolicy:
         if job and attempt.outcome != "impossible":
             self.lanes[self._queue.lane(job)].answered(call.paced.serial if call else -1)
             if self._failed_cases:
-                self._failed_cases.pop(self._queue.case_of(job), None)
+                self._failed_cases.pop(case := self._queue.case_of(job), None)
+                self._throttled_calls.pop(case, None)
             recovered = bool(history and history.latest and history.latest.fault != "endpoint")
             job.endpoint.flakiness.count_result(after_failure=recovered)
         allowed = max(self._context.settings.run.max_attempts, history.attempts_allowed if history else 0)
@@ -167,9 +169,13 @@ class RetryPolicy:
         if attempt.role is None:
             charge.fault = "job"
         history.latest, history.failed_at, history.failures = charge, now, history.failures + 1
-        self._failed_cases[self._queue.case_of(job)] = charge
+        case = self._queue.case_of(job)
+        earlier, self._failed_cases[case] = self._failed_cases.get(case), charge
         if is_throttle:
-            history.throttled_calls.add(call.paced.stamp.serial)
+            self._throttled_calls[case].add(call.paced.stamp.serial)
+            if earlier and earlier.is_throttle and earlier.fault == "job":
+                # Its neighbours should not crawl until the case has used up its free refusals.
+                job.endpoint.pool.retract(self._throttled_calls[case])
         if attempt.code == "quota_exhausted" and charge.fault != "endpoint":
             # Credit may be left for a probe alone, so only a real job's answer shows that there is some.
             if history.first_without_quota is None:
@@ -220,7 +226,7 @@ class RetryPolicy:
                 was_excused = True
                 continue
             if charge.is_throttle:
-                job.endpoint.pool.retract(history.throttled_calls)
+                job.endpoint.pool.retract(self._throttled_calls[self._queue.case_of(job)])
             has_none_left = self._used(job) + 1 >= self._attempts_allowed(job, history)
             is_last = job.state == "parked" and (has_none_left or is_refused_request(attempt))
             self._recorder.failure(attempt, paid=False, last=is_last)

@@ -6,8 +6,13 @@ import math
 from collections import deque
 from typing import NamedTuple
 
-_USELESS_CUTS = 4
+_ESTIMATES = 5
+_UNSETTLED_CALLS = 100
 _HIGHEST_SHARE = 0.4
+_TRIAL_FACTOR = 8
+_SLOWEST_TRIAL = 4.0
+_TRIAL_CALLS = 20
+_MOST_EXCESS_IN_TRIAL, _MOST_EXCESS_LATER = 2.0, 6.0
 _BELIEF_SECONDS = 120.0
 
 
@@ -20,31 +25,53 @@ class RateEstimate(NamedTuple):
 
 
 class RefusalNoise:
+    """Under a real limit, refusals soon become rare. If they stay frequent, a much higher rate is tried.
+
+    A limit refuses nearly all of those calls, which a CUSUM test sees within a few. Noise refuses the same
+    share as before, and is then ignored for a while.
+    """
+
     def __init__(self) -> None:
-        self._estimates: deque[RateEstimate] = deque(maxlen=24)
-        self._share = self._tolerated = 0.0
+        self._estimates: deque[RateEstimate] = deque(maxlen=_ESTIMATES)
+        self._before_trial: RateEstimate | None = None
+        self._tolerated = self._excess = 0.0
+        self._sent = self._refused = 0
         self._until = -math.inf
+        self._confirmed_rate = math.inf
+        """The limit that a trial found to be real. No other trial is due until the rate is well below it."""
 
-    def answered(self) -> None:
-        self._share -= self._share / 50
+    @property
+    def _is_in_trial(self) -> bool:
+        return self._before_trial is not None and self._sent - self._before_trial.sent <= _TRIAL_CALLS
 
-    def explains_refusal(self, now: float) -> bool:
-        self._share += (1 - self._share) / 50
-        if self._share > self._tolerated or now >= self._until:
-            # If refusals rose with the rate, there is a limit after all.
-            self._tolerated = 0.0
-        return self._tolerated > 0
-
-    def rate_before(self, estimate: RateEstimate, now: float) -> float | None:
-        """The rate to go back to, if this estimate shows that the cuts before it did not help."""
+    def rate_to_try(self, estimate: RateEstimate, now: float) -> float | None:
+        """None unless this estimate suggests that the cuts before it did not help."""
         self._estimates.append(estimate)
-        if len(self._estimates) <= _USELESS_CUTS:
+        first = self._estimates[0]
+        sent = estimate.sent - first.sent
+        if len(self._estimates) < _ESTIMATES or sent > _UNSETTLED_CALLS:
             return None
-        peak, recent = max(self._estimates), self._estimates[-_USELESS_CUTS]
-        share = (estimate.refused - recent.refused) / max(1, estimate.sent - recent.sent)
-        # A limit that has really fallen refuses most calls until the rate is under it, and then stays put.
-        if peak.rate < 3 * estimate.rate or recent.rate < 1.3 * estimate.rate or share > _HIGHEST_SHARE:
+        share = (estimate.refused - first.refused) / sent
+        # A limit that has really fallen refuses most calls until the rate is under it.
+        if share > _HIGHEST_SHARE or estimate.rate > self._confirmed_rate / 2:
             return None
+        rate = max(max(self._estimates).rate, _TRIAL_FACTOR * estimate.rate, _SLOWEST_TRIAL)
         self._estimates.clear()
-        self._share, self._tolerated, self._until = share, 1.3 * share + 0.15, now + _BELIEF_SECONDS
-        return peak.rate
+        self._before_trial, self._excess = estimate, 0.0
+        self._tolerated, self._until = 1.3 * share + 0.15, now + _BELIEF_SECONDS
+        return rate
+
+    def explains_refusal(self, sent: int, refused: int, now: float) -> bool:
+        excess = refused - self._refused - self._tolerated * (sent - self._sent)
+        self._excess, self._sent, self._refused = max(0.0, self._excess + excess), sent, refused
+        if self._excess > (_MOST_EXCESS_IN_TRIAL if self._is_in_trial else _MOST_EXCESS_LATER):
+            self._until = -math.inf
+        return now < self._until
+
+    def end_trial(self) -> float | None:
+        """The rate to go back to, if the provider refused a trial from its start."""
+        before, self._before_trial = self._before_trial if self._is_in_trial else None, None
+        if before is None:
+            return None
+        self._confirmed_rate = before.rate
+        return before.rate

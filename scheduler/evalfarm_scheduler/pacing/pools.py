@@ -206,7 +206,6 @@ class Pool:
 
     def _admitted(self, stamp: Stamp) -> None:
         self._has_admitted = True
-        self._estimator.noise.answered()
         self._concurrency.was_not_refused(stamp, self._refused)
         if stamp.serial >= self._estimated_at:
             self._estimator.admitted(stamp)
@@ -229,14 +228,18 @@ class Pool:
             self._concurrency.overloaded(stamp)
 
     def _throttled(self, stamp: Stamp, now: float) -> None:
-        if self._estimator.noise.explains_refusal(now):
+        if self._estimator.noise.explains_refusal(stamp.serial, self._refused, now):
             self._concurrency.lift()
         # Calls that left before the last estimate were paced without it, so they have nothing to add.
         elif stamp.serial >= self._estimated_at:
             self._before_refusals.append((stamp.serial, *deepcopy((self._estimator, self._concurrency))))
             self._estimated_at = self._next_serial
-            if self._estimator.refuses_all or not self._concurrency.explains(stamp, self._refused):
+            if self._estimator.refuses_all or not self._concurrency.explains(
+                stamp, self._refused, is_rate_on_trial=self._estimator.is_on_trial
+            ):
                 self._slow_down(stamp, now)
+            elif self._concurrency.is_certain:
+                self._estimator.was_not_the_cause()
 
     def _slow_down(self, stamp: Stamp, now: float) -> None:
         requests = self.allowance.requests

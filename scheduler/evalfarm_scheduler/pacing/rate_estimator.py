@@ -14,10 +14,10 @@ _SLOWEST = 1 / 60
 _MEMORY_SECONDS = 10.0
 _SHORTEST_CYCLE = 4
 _LONGEST_CYCLE = 200
-_LONGEST_CYCLE_SECONDS = 60.0
+_LONGEST_CYCLE_SECONDS = 90.0
 _FORGET_AT = 8.0
 _STEEPEST_RISE = 0.25
-_LONGEST_HOLD = 4.0
+_LONGEST_HOLD = 5.0
 
 
 class _Mark(NamedTuple):
@@ -43,6 +43,8 @@ class RateEstimator:
         self._sends: deque[_Mark] = deque()
         self._admitted_at_last = -1
         self._refusals_in_a_row = 0
+        self._was_raised = self._allows_bursts = False
+        """An estimate raised above the average and refused at once shows that bursts are allowed."""
         self._last_sent: Stamp | None = None
         self._idle = 0.0
         """Seconds in which there was nothing to send. They are left out of every measurement."""
@@ -58,6 +60,11 @@ class RateEstimator:
         return self._refusals_in_a_row > 0
 
     @property
+    def is_on_trial(self) -> bool:
+        """The rate has just risen past the last measure, which is when a limit on it would show."""
+        return self._measured is not None and 0.9 < self._cycles < 2.5
+
+    @property
     def _cycles(self) -> float:
         """How far the rise has got. Time counts too, so that a quiet pool does not keep an old estimate."""
         return max(self._answers / self._cycle, self._seconds / _LONGEST_CYCLE_SECONDS)
@@ -68,6 +75,11 @@ class RateEstimator:
         # A refusal takes time to be heard, and a steep rise would send many more meanwhile.
         steepest = 0.92 * math.exp(min(10.0, _STEEPEST_RISE * self._seconds))
         return min(steepest, 0.92 + 0.1 * cycles + 0.04 * cycles**3)
+
+    @property
+    def _latest_rate(self) -> float:
+        first, last = self._sends[-min(4, len(self._sends))], self._sends[-1]
+        return (last.admitted - first.admitted) / max(0.25, last.time - first.time)
 
     def sent(self, stamp: Stamp) -> None:
         last, self._last_sent = self._last_sent, stamp
@@ -93,6 +105,8 @@ class RateEstimator:
         """Learn from a call that left after the last estimate, and say how long to hold the pool."""
         mark = _Mark(stamp.sent, stamp.serial - refused, self._idle)
         last, self._admitted_at_last = self._admitted_at_last, mark.admitted
+        if lower := self.noise.end_trial():
+            self._measured, self._cycle, self._answers, self._seconds = lower, _LONGEST_CYCLE / 2, 0, 0.0
         if self._measured is not None and mark.admitted <= last:
             # A window has closed. That says nothing new about the rate until it opens again.
             self._refusals_in_a_row += 1
@@ -102,16 +116,22 @@ class RateEstimator:
             _SLOWEST, self._measure(mark) if self._refusals else self._guess(mark, announced)
         )
         estimate = RateEstimate(self._measured, stamp.serial, refused)
-        self._measured = self.noise.rate_before(estimate, stamp.sent) or self._measured
+        if higher := self.noise.rate_to_try(estimate, stamp.sent):
+            self._measured, self._cycle = higher, _SHORTEST_CYCLE
         self._refusals.append(mark)
         self._answers, self._seconds = 0, 0.0
         return min(_LONGEST_HOLD, max(SHORTEST_HOLD, 0.7 / self._measured))
+
+    def was_not_the_cause(self) -> None:
+        """The refusals were for too many connections, so the rate may rise quickly."""
+        self._answers = round(self._answers * _SHORTEST_CYCLE / self._cycle)
+        self._cycle = _SHORTEST_CYCLE
 
     def _guess(self, mark: _Mark, announced: float | None) -> float:
         """The first refusal ends a burst of unknown depth, so it gives only an upper bound."""
         first = self._sends[0] if self._sends else mark
         lately = max(1, mark.admitted - first.admitted) / max(1.0, mark.time - first.time)
-        guess = announced or 0.7 * lately
+        guess = announced or 0.7 * max(1.0, lately)
         self._cycle = max(_SHORTEST_CYCLE, guess)
         return guess
 
@@ -123,12 +143,14 @@ class RateEstimator:
             0.1, mark.time - first.time - mark.idle + first.idle
         )
         cycles = self._cycles
+        self._allows_bursts |= self._was_raised and cycles < 0.4
+        # A provider that allows no bursts admits less, on average, than the rate it has just taken.
+        taken = rate if self.is_on_trial else min(rate, self._latest_rate)
+        least = 0.88 * taken if cycles > 0.9 and not self._allows_bursts else 0
+        self._was_raised, measured = least > 1.15 * measured, max(measured, least)
         if cycles > 0.9:
-            self._cycle = min(3 * self._cycle, max(_LONGEST_CYCLE, 6 * measured))
+            self._cycle = min(4 * self._cycle, max(_LONGEST_CYCLE, 6 * measured))
         elif cycles < 0.4:
             self._cycle = max(_SHORTEST_CYCLE, self._cycle / 2)
-        if 0.9 < cycles < 2.5:
-            # A provider that allows no bursts admits less, on average, than the rate it has just taken.
-            measured = max(measured, 0.88 * rate)
         # A pool that was idle for part of the time measures low, so no one estimate may cut too deep.
         return min(rate, max(measured, rate / (3 + 2 * cycles)))
