@@ -158,7 +158,7 @@ def _prepare_streams() -> None:
 
 def main() -> NoReturn:
     # Imports and jobs make many objects and few cycles, so collecting as often as usual is wasted time.
-    gc.set_threshold(200_000, 20, 20)
+    gc.set_threshold(400_000, 20, 20)
     _prepare_streams()
     code = EvalfarmError.exit_code
     try:

@@ -98,7 +98,7 @@ def brief_request(order: Order, brief: Brief) -> tuple[Role, Request]:
 
 
 def opening(case: Case) -> Conversations:
-    return (tuple(Turn(**dict(message)) for message in case.messages),)
+    return (tuple(Turn(**vars(message)) for message in case.messages),)
 
 
 def with_turn(conversations: Conversations, turn: Turn) -> Conversations:

@@ -6,6 +6,7 @@ import json
 import re
 import secrets
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -22,7 +23,9 @@ FARM = "_farm"
 
 PROJECT_NAME = r"[a-z0-9][a-z0-9_-]{0,62}"
 
-_REF_FORMAT = "ref/1"
+# A ref is canonical JSON, whose sorted keys put these two before `value` and `writers`.
+_REF_HEAD = b'{"checksum":"%s","format":"ref/1",'
+_REF_HEAD_BYTES = len(_REF_HEAD % digest_of(b"").encode())
 # A ref lists its last writers, so one whose reply was lost can tell that it won, even after later moves.
 _WRITERS_KEPT = 32
 _RESTORE = "Run `evalfarm verify`, and restore what it names from a backup."
@@ -88,8 +91,8 @@ class Store:
         blob = self.backend.read(key)
         if blob is None:
             return None
-        body = open_ref(key, blob.data)
-        return Held(_parse(key, json.dumps(body["value"]), kind), blob.version, tuple(body["writers"]))
+        value, writers = open_ref(key, blob.data)
+        return Held(_parse(key, value, kind), blob.version, writers)
 
     def swap_ref(self, name: str, held: Held[Any] | None, value: Stored) -> bool:
         """Move the ref from what was read (None: from absent). False means that another writer won.
@@ -98,7 +101,7 @@ class Store:
         """
         key, writer = self._ref_key(name), secrets.token_hex(8)
         writers = (*(held.writers if held else ()), writer)[-_WRITERS_KEPT:]
-        data = _seal_ref(key, {"value": canonical_value(value), "writers": writers})
+        data = _seal_ref(key, canonical_json({"value": canonical_value(value), "writers": writers}))
         try:
             moved = self.backend.replace(key, data, held.version) if held else self.backend.create(key, data)
         except Unreachable:
@@ -130,7 +133,7 @@ class Store:
 
     def _was_written_by(self, key: str, writer: str) -> bool:
         blob = self.backend.read(key)
-        return blob is not None and writer in open_ref(key, blob.data)["writers"]
+        return blob is not None and writer in open_ref(key, blob.data)[1]
 
     def _object_key(self, digest: Digest, under: str | None) -> str:
         name = digest.removeprefix("sha256:")
@@ -140,25 +143,22 @@ class Store:
         return f"{self.project}/refs/{name}"
 
 
-def _seal_ref(key: str, body: dict[str, Any]) -> bytes:
+def _seal_ref(key: str, body: bytes) -> bytes:
     # The checksum covers the key, so a ref copied over another one is noticed.
-    checksum = digest_of(key.encode() + canonical_json(body))
-    return canonical_json({"format": _REF_FORMAT, "checksum": checksum, **body})
+    return _REF_HEAD % digest_of(key.encode() + body).encode() + body.removeprefix(b"{")
 
 
-def open_ref(key: str, data: bytes) -> dict[str, Any]:
-    """A ref's `value` and `writers`. Raises `Damaged` unless every byte is as it was written."""
-    try:
-        found = json.loads(data)
-        body = {"value": found["value"], "writers": found["writers"]}
-        if _seal_ref(key, body) == data:
-            return body
-    except (ValueError, KeyError, TypeError, RecursionError):
-        pass
+def open_ref(key: str, data: bytes) -> tuple[bytes, tuple[str, ...]]:
+    """A ref's value, as JSON, and its writers. Raises `Damaged` unless every byte is as it was written."""
+    body = b"{" + data[_REF_HEAD_BYTES:]
+    if _seal_ref(key, body) == data:
+        value, _, writers = body.removeprefix(b'{"value":').rpartition(b',"writers":')
+        with suppress(ValueError, TypeError, RecursionError):
+            return value, tuple(json.loads(writers.removesuffix(b"}")))
     raise Damaged(f"{key} fails its checksum. {_RESTORE}")
 
 
-def _parse(key: str, data: bytes | str, kind: type[T]) -> T:
+def _parse(key: str, data: bytes, kind: type[T]) -> T:
     try:
         return kind.model_validate_json(data)
     except ValidationError:

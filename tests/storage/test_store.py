@@ -3,7 +3,7 @@ from typing import Literal
 import pytest
 
 from evalfarm_core.errors import BadInput, Damaged, Unreachable
-from evalfarm_core.records import Stored
+from evalfarm_core.records import Stored, canonical_json, canonical_value, digest_of
 from evalfarm_storage.audit import checked_keys
 from evalfarm_storage.memory import MemoryBackend
 from evalfarm_storage.store import Store
@@ -116,6 +116,25 @@ def test_any_altered_or_lost_byte_is_found_by_a_read_and_by_the_audit():
 
 def damaged_keys(backend, project):
     return [(key, problem) for key, problem in checked_keys(backend, project) if problem]
+
+
+class Book(Stored):
+    format: Literal["book/1"] = "book/1"
+    title: str
+    writers: tuple[str, ...]
+
+
+def test_a_ref_is_canonical_json_even_if_its_value_looks_like_a_ref():
+    backend, book = MemoryBackend(), Book(title='é"},"writers":["x"]}', writers=("a", "b"))
+    store = Store(backend, "p")
+    assert store.swap_ref("book", None, book)
+    held = store.read_ref("book", Book)
+    assert held.value == book
+    body = {"value": canonical_value(book), "writers": held.writers}
+    checksum = digest_of(b"p/refs/book" + canonical_json(body))
+    assert backend.read("p/refs/book").data == canonical_json(
+        {"format": "ref/1", "checksum": checksum, **body}
+    )
 
 
 def test_the_audit_covers_one_whole_project(backend):

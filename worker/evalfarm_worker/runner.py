@@ -25,6 +25,7 @@ from evalfarm_worker.jobs.loading import load_work
 from evalfarm_worker.jobs.probe import probe
 from evalfarm_worker.jobs.protocol import NO_REPLY, LoadedJob, Result
 from evalfarm_worker.outcomes import NoResult
+from evalfarm_worker.phases import end_phase
 from evalfarm_worker.providers.calls import Call, Reply
 from evalfarm_worker.providers.client import ModelClient, Receipt
 from evalfarm_worker.runtime.held_jobs import HeldJobs
@@ -113,8 +114,10 @@ class JobRunner:
     async def _work(self, batch: Batch, job: Job, settings: Settings, receipt: Receipt) -> Result:
         work = await self._load(batch.order, batch.role, job, self._inputs)
         call, role = work.prepare(), batch.role or "judge"
+        await end_phase()
         send = partial(self._call, batch, role, settings, receipt)
         reply = await self._styles.ask(batch.order, role, call, send) if call else NO_REPLY
+        await end_phase()
         if not work.is_slow:
             return work.finish(reply, receipt.scrubber)
         loop = asyncio.get_running_loop()

@@ -79,7 +79,8 @@ class LocalGate:
             shown(broker)
         self.farm = open_farm(settings, writing=writing)
         self.token = secrets.token_hex(24)
-        self._server = GateServer(create_app(self.farm, Tokens(self.farm, self.token, _user())), port=port)
+        app = create_app(self.farm, Tokens(self.farm, self.token, _user()), lazy=True)
+        self._server = GateServer(app, port=port)
         self.url, self._writing, self._stack = self._server.url, writing, ExitStack()
 
     def __enter__(self) -> Self:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+from evalfarm_core.errors import BadInput, Unreachable
 from evalfarm_core.logs import log_to_stderr
 from evalfarm_core.settings.file import SettingsFile
 from evalfarm_gate.project.context import Farm
-from evalfarm_gate.runs.driver import Driver
+from evalfarm_storage.open_runs import open_runs
 from evalfarm_storage.opening import open_backend
 from evalfarm_storage.probe import probe
 
@@ -29,13 +30,22 @@ def housekeeping(farm: Farm, *, writing: bool) -> Iterator[None]:
     # Transient errors show in the run's status, so only evalfarm's own faults are logged.
     if not logging.getLogger().handlers:
         log_to_stderr(logging.ERROR)
-    Driver(farm).settle_decided()
+    _settle_decided(farm)
     try:
         yield
     finally:
         if writing:
-            Driver(farm).settle_decided()
+            _settle_decided(farm)
         if farm.settings().notify:
             from evalfarm.serve import webhooks
 
             webhooks.deliver_before_exit(farm, writing=writing)
+
+
+def _settle_decided(farm: Farm) -> None:
+    # The command itself reports a store that does not answer.
+    with suppress(Unreachable, BadInput):
+        if open_runs(farm.backend):
+            from evalfarm_gate.runs.driver import Driver  # It is slow to import, and seldom needed.
+
+            Driver(farm).settle_decided()

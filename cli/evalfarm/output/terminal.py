@@ -21,6 +21,7 @@ Piece = str | tuple[str, str]
 # In a pipe or a CI log nothing should be wrapped to the width of a terminal that is not there.
 _PIPE_WIDTH = 200
 _COMMAND_ABOUT_A_RUN = re.compile(r"\bevalfarm (?:[a-z-]+ ){1,3}[0-9]{8}-[0-9]{6}-[0-9a-f]+")
+_STYLES = {"accepted": "green", "completed": "green", "rejected": "red", "refused": "red", "running": "cyan"}
 
 
 class _Console(Console):
@@ -71,6 +72,10 @@ class Terminal:
         for row in rows:
             table.add_row(*map(_cell, row))
         self.console.print(table)
+
+
+def styled_status(status: str) -> tuple[str, str]:
+    return status, _STYLES.get(status, "yellow")
 
 
 def _text(piece: Piece, escape: Callable[[str], str] = printable) -> Text:

@@ -1,7 +1,5 @@
 """The base classes of the API's responses, and the pages and errors that every route shares."""
 
-from __future__ import annotations
-
 from typing import Annotated, Any, Generic, Self, TypeVar
 
 from pydantic import ConfigDict, Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator

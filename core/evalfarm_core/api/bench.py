@@ -1,7 +1,5 @@
 """The JSON that `bench` gives. No figure in it mixes two kinds of evidence."""
 
-from __future__ import annotations
-
 from datetime import datetime
 
 from evalfarm_core.api.base import Document, Open

@@ -1,7 +1,5 @@
 """A blind sample of a run's replies, people's labels of it, and the figures that those correct."""
 
-from __future__ import annotations
-
 from typing import Annotated, Literal
 
 from pydantic import Field, StrictBool, StringConstraints

@@ -1,7 +1,5 @@
 """The JSON for sessions, learning checks, topics and imports."""
 
-from __future__ import annotations
-
 from datetime import datetime
 from fractions import Fraction
 from typing import Literal

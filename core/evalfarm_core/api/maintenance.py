@@ -1,7 +1,5 @@
 """The JSON for pruning runs and erasing learners."""
 
-from __future__ import annotations
-
 from datetime import datetime
 from typing import Annotated
 

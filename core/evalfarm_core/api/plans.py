@@ -1,7 +1,5 @@
 """What a plan is asked, and what it says. It holds aggregates only, so it is safe for a sealed holdout."""
 
-from __future__ import annotations
-
 from typing import Annotated, Literal
 
 from pydantic import Field, StrictBool, StringConstraints

@@ -1,7 +1,5 @@
 """What a rejudge says about the marks that changed."""
 
-from __future__ import annotations
-
 from evalfarm_core.api.base import Document
 from evalfarm_core.model.cases import Split
 

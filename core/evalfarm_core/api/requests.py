@@ -1,7 +1,5 @@
 """What a client may ask for. Policy, judge and addresses are not among it, nor a promotion's repeats."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field, StrictBool, StrictInt, StringConstraints, model_validator

@@ -1,7 +1,5 @@
 """The JSON for revisions and generations."""
 
-from __future__ import annotations
-
 import json
 from datetime import datetime
 from difflib import unified_diff

@@ -1,7 +1,5 @@
 """The JSON that the API and `--json` give for runs."""
 
-from __future__ import annotations
-
 from datetime import datetime
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """The parts of a split's document that explain its scores."""
 
-from __future__ import annotations
-
 from evalfarm_core.api.base import Nested
 
 

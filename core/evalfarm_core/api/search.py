@@ -1,7 +1,5 @@
 """The JSON for the search that `auto-improve` makes over several rounds."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from evalfarm_core.api.base import Document, Open

@@ -1,7 +1,5 @@
 """The JSON that `trend` gives."""
 
-from __future__ import annotations
-
 from datetime import datetime
 from typing import Literal
 

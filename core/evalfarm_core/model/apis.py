@@ -3,8 +3,6 @@
 Everything else about an API belongs to its `Provider`, which only workers use.
 """
 
-from __future__ import annotations
-
 from functools import cache
 from typing import Any, Literal
 from urllib.parse import urlsplit

@@ -1,7 +1,5 @@
 """All that the maintainer and the proposer are shown. Nothing here can hold validation or holdout text."""
 
-from __future__ import annotations
-
 from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints

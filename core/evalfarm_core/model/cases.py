@@ -1,7 +1,5 @@
 """A case: a conversation for the actor to continue, and the rubric that its replies are graded on."""
 
-from __future__ import annotations
-
 import unicodedata
 from typing import Annotated, Any, Literal, Self, get_args
 

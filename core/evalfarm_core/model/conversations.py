@@ -1,7 +1,5 @@
 """What was said in an episode."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from pydantic import Field

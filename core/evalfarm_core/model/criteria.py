@@ -1,7 +1,5 @@
 """A rubric row, and the checks that can decide one without the judge."""
 
-from __future__ import annotations
-
 import re
 from fractions import Fraction
 from typing import Annotated, Any, Literal, get_args

@@ -1,7 +1,5 @@
 """Images in cases. A message holds a reference, and the bytes are stored once, under their digest."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Literal, Protocol, TypeVar
 

@@ -1,7 +1,5 @@
 """A job, and the outcome of one attempt at it. Both hold only ids and numbers, so they may be logged."""
 
-from __future__ import annotations
-
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import PlainSerializer

@@ -1,7 +1,5 @@
 """An order: frozen work that the gate hands to the scheduler, and how it is numbered into episodes."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property

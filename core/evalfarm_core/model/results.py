@@ -1,7 +1,5 @@
 """What workers store: results and failures, packed into segments."""
 
-from __future__ import annotations
-
 from typing import Annotated, Literal
 
 from pydantic import Field

@@ -1,7 +1,5 @@
 """A revision: base instructions, skills, and perhaps the model that gets them. The pointer names one."""
 
-from __future__ import annotations
-
 import unicodedata
 from typing import Annotated, Any, Literal
 

@@ -1,7 +1,5 @@
 """The roles that models play, and what is frozen about each when a run starts."""
 
-from __future__ import annotations
-
 import re
 from typing import Any, Literal, get_args
 

@@ -5,8 +5,6 @@ the episode's own order. It is then judged like any other, unless the source nam
 So whatever reads an order's results needs to know nothing of sources.
 """
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple
 
 from evalfarm_core.model.jobs import Place

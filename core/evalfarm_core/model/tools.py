@@ -1,7 +1,5 @@
 """Tools that a case offers to the actor, and the fixtures that answer them."""
 
-from __future__ import annotations
-
 import re
 from typing import Annotated, Any
 

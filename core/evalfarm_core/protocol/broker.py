@@ -1,7 +1,5 @@
 """What crosses the broker. Ids and numbers only: Flower, logs and Redis never see a text or a key."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from evalfarm_core.model.jobs import Attempt, Job
@@ -25,7 +23,7 @@ def task_for(role: Role | None) -> str:
 def transport_options(broker: str) -> dict[str, Any]:
     """For every kombu connection and Celery app of the farm."""
     if broker.startswith(EMBEDDED_BROKER):
-        return {"polling_interval": 0.005}
+        return {"polling_interval": 0.01}
     return {
         # The scheduler sends lost work again. Redelivery by the broker would only pay for it twice,
         # and a worker that holds an unacknowledged message exits when Redis goes away.

@@ -1,14 +1,12 @@
 """What gate and scheduler tell each other, through the store."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from pydantic import ConfigDict
 
 from evalfarm_core.model.jobs import Attempt
-from evalfarm_core.model.roles import Model, Role
+from evalfarm_core.model.roles import ROLES, Model, Role
 from evalfarm_core.model.usage import Prices
 from evalfarm_core.records import Digest, Record, Stored
 
@@ -47,6 +45,11 @@ def total(spends: Iterable[Spend]) -> Spend:
         unsure_calls=sum(spend.unsure_calls for spend in spends),
         unsure_cost=sum(spend.unsure_cost for spend in spends),
     )
+
+
+def by_role(spends: Sequence[dict[Role, Spend]]) -> dict[Role, Spend]:
+    found = {role: [spend[role] for spend in spends if role in spend] for role in ROLES}
+    return {role: total(each) for role, each in found.items() if each}
 
 
 class Caps(Record):

@@ -8,8 +8,6 @@ for a batch, and it asks once. If the reply is lost, the batch is looked for. Th
 submission only once this one is `collected`, with results or with the certainty that there are none.
 """
 
-from __future__ import annotations
-
 from typing import Any, Literal
 
 from evalfarm_core.model.jobs import Job

@@ -1,7 +1,5 @@
 """Access tokens. Only their hashes are stored."""
 
-from __future__ import annotations
-
 import hmac
 import secrets
 from collections.abc import Callable, Collection

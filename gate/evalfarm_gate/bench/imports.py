@@ -1,7 +1,5 @@
 """Imported quiz results and feedback. A file goes in whole or not at all, and nothing counts twice."""
 
-from __future__ import annotations
-
 import secrets
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Describes a draw in full: each arm's conversation, and how each criterion was marked."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """What auto-improve has learned and tried, across runs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple

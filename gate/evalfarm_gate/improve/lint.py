@@ -1,7 +1,5 @@
 """Finds signs of trouble in a revision's text. It is a pure function, and no verdict rests on it."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from functools import lru_cache

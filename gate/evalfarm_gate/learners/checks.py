@@ -1,7 +1,5 @@
 """A learning check: four stages for one learner, each submitted once."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import chain

@@ -1,7 +1,5 @@
 """Checks a project from the store alone: every byte, every verdict, and the pointer's whole history."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

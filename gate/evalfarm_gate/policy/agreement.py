@@ -1,7 +1,5 @@
 """How well the judge agrees with given labels, with intervals that respect clusters."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence

@@ -1,7 +1,5 @@
 """Which holdouts are spent, and which are left."""
 
-from __future__ import annotations
-
 from datetime import datetime
 
 from evalfarm_core.api.base import Document

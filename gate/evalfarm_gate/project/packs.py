@@ -1,7 +1,5 @@
 """Packs in the store: cut into chunks, fingerprinted, and perhaps registered under a name."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping

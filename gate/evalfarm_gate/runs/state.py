@@ -1,7 +1,5 @@
 """What is stored about a run: its frozen spec, its moving state, and its verdict."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -230,7 +228,7 @@ class Run:
     def spec(self) -> Spec:
         return self.project.store.get(self.state.spec, Spec)
 
-    def before(self, number: int) -> Run:
+    def before(self, number: int) -> "Run":
         """The run as it stood before that stage began. It is for reading only."""
         state = self.state.model_copy(update={"stages": self.state.stages[:number]})
         earlier = Run(self.project, self.id, replace(self.held, value=state))

@@ -8,8 +8,7 @@ from typing import Any
 
 from evalfarm_core.errors import Refused
 from evalfarm_core.model.revisions import Revision
-from evalfarm_core.model.roles import ROLES, Role
-from evalfarm_core.protocol.run_control import Assignment, PauseReason, Progress, Spend, total
+from evalfarm_core.protocol.run_control import Assignment, PauseReason, Progress, by_role, total
 from evalfarm_core.records import Digest
 from evalfarm_gate.project import ledger, pointer
 from evalfarm_gate.runs.course import next_move, work_under_way
@@ -52,11 +51,6 @@ def assignment_for(stages: Sequence[Stage]) -> Assignment | None:
     return Assignment(
         order=stages[-1].order, number=len(stages) - 1, repairs=stages[-1].repairs, earlier=earlier
     )
-
-
-def by_role(spends: Sequence[dict[Role, Spend]]) -> dict[Role, Spend]:
-    found = {role: [spend[role] for spend in spends if role in spend] for role in ROLES}
-    return {role: total(each) for role, each in found.items() if each}
 
 
 def pause(run: Run, why: PauseReason) -> bool:

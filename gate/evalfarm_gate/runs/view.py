@@ -13,7 +13,7 @@ from evalfarm_core.api.runs import (
 )
 from evalfarm_core.model.cases import SPLITS, Split
 from evalfarm_core.model.roles import ExecutionKind, execution_of
-from evalfarm_core.protocol.run_control import Progress, total
+from evalfarm_core.protocol.run_control import Progress, by_role, total
 from evalfarm_gate.runs import partial, sealing
 from evalfarm_gate.runs.kinds import kind_of
 from evalfarm_gate.runs.missing import missing_fields
@@ -21,7 +21,6 @@ from evalfarm_gate.runs.promotion import no_worse, ratios, repair
 from evalfarm_gate.runs.retention import pruning_notes
 from evalfarm_gate.runs.savings.report import reused_by, savings_notes, savings_of
 from evalfarm_gate.runs.state import Run, Verdict, progress_of
-from evalfarm_gate.runs.steps import by_role
 from evalfarm_gate.runs.work import stored_split
 from evalfarm_gate.scoring.reports import SplitReport
 from evalfarm_storage.probe import write_problem

@@ -1,7 +1,5 @@
 """Compares the judge's marks with people's labels of recorded replies."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal

@@ -1,7 +1,5 @@
 """A decided split's families, worst first. They are stored in pages, so a reader loads only what it shows."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from typing import Literal

@@ -1,7 +1,5 @@
 """What the gate stores when a stage is assessed. All of it can be derived again from the manifest."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
@@ -206,7 +204,7 @@ class SplitReport(Stored):
             return {family: range(*ends) for family, ends in self.next_look.items()}
         return {family: range(repeats * sizes[family]) for family, repeats in self.confirm.items()}
 
-    def follows_from(self, derived: SplitReport) -> bool:
+    def follows_from(self, derived: "SplitReport") -> bool:
         """For `verify`: whether this stored report says what one derived again from the judgments says.
 
         Wording and the choice of examples may differ between releases, and floats in their last places.

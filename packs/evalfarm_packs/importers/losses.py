@@ -1,7 +1,5 @@
 """What an import could not carry over."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 

@@ -5,8 +5,6 @@ number, one loses and must start again from what is stored. Entries are never de
 let a deposed scheduler through. Snapshots sum up runs of entries, so that recovery reads few objects.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count

@@ -1,7 +1,5 @@
 """Where an order stands. It follows from the journal's notes alone, so any scheduler can rebuild it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import NamedTuple

@@ -4,8 +4,6 @@ On a store that bills each request, the lease is idle while no run is open. Its 
 new runs, and seldom renews it. It sends no job before it has renewed the lease as an active one.
 """
 
-from __future__ import annotations
-
 import logging
 import math
 from collections.abc import Callable

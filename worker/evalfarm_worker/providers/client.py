@@ -11,6 +11,7 @@ from evalfarm_core.model.roles import Role
 from evalfarm_core.prompts.messages import Line, Request
 from evalfarm_core.settings.schema import Settings
 from evalfarm_worker.outcomes import NoResult
+from evalfarm_worker.phases import end_phase
 from evalfarm_worker.providers.caching import Warmer
 from evalfarm_worker.providers.calls import Call, Reply
 from evalfarm_worker.providers.capabilities import Capabilities, Key, key_of
@@ -71,6 +72,7 @@ class ModelClient:
                 response = await self._senders[api].send(body, exchange.endpoint, self.http)
         finally:
             receipt.seconds = round(time.monotonic() - started, 4)
+        await end_phase()
         return exchange.read(response, receipt)
 
     async def _check_system_messages(

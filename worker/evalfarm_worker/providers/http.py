@@ -15,6 +15,7 @@ import aiohttp
 import httpx
 
 from evalfarm_worker.outcomes import PERHAPS_BILLED, NoResult
+from evalfarm_worker.phases import end_phase
 from evalfarm_worker.providers.calls import Response
 from evalfarm_worker.providers.transport import new_transport, sockets_opened
 
@@ -45,6 +46,7 @@ class Http:
         stream = httpx.ByteStream(content)
         request = httpx.Request(method, url, headers=headers, stream=stream, extensions={"timeout": timeout})
         request.read()
+        await end_phase()
         started, response = time.monotonic(), None
         sockets_opened.set([])
         try:

@@ -15,6 +15,7 @@ from evalfarm_worker.providers.calls import mapping, sequence, string
 LONGEST_WAIT = 31 * 86_400
 _LONG_WINDOW_SECONDS = 6 * 3600
 _LARGEST = 1e15
+_ABOUT_LIMITS = re.compile("ratelimit|retry-after")
 _SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
 _PAIR = r"([0-9]{1,12}(?:\.[0-9]{1,12})?)(ms|us|µs|ns|h|m|s)"
 _PAIRS = re.compile(f"(?:{_PAIR}){{1,6}}")
@@ -26,6 +27,8 @@ _IN_A_MESSAGE = re.compile(
 
 def limits_in(headers: Mapping[str, str], error: Mapping[str, Any] | None = None) -> Limits | None:
     """`headers` has lower-case names."""
+    if error is None and not _ABOUT_LIMITS.search(" ".join(headers)):
+        return None
 
     def least(*names: str) -> float | None:
         return min(

@@ -21,6 +21,7 @@ _HEADERS = {
     "accept-encoding": "identity",
     "user-agent": "evalfarm",
 }
+_as_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, default=str).encode
 
 
 class Provider(Protocol):
@@ -82,7 +83,7 @@ class HttpProvider(ABC):
         return _HEADERS | await self.auth(endpoint, content) | endpoint.headers
 
     async def send(self, body: dict[str, Any], endpoint: Endpoint, http: Http) -> Response:
-        content = json.dumps(body, ensure_ascii=False, default=str).encode()
+        content = _as_json(body).encode()
         headers = await self.headers(endpoint, content)
         return await http.request("POST", self.url(endpoint), headers, content, endpoint.timeout)
 

@@ -34,8 +34,7 @@ def list_runs(
     run_labels: dict[str, str], statuses: tuple[str, ...], kinds: tuple[str, ...], limit: int | None
 ) -> Output:
     """List runs, newest first. Repeat --status or --kind to allow several."""
-    from evalfarm.output.runs.run import status_of
-    from evalfarm.output.terminal import Terminal
+    from evalfarm.output.terminal import Terminal, styled_status
 
     shortened = limit is None and sys.stdout.isatty() and not wants_json()
     limit = _ON_A_TERMINAL if shortened else limit
@@ -64,7 +63,7 @@ def list_runs(
             [
                 run.id,
                 run.kind + " (partial)" * run.partial + " (pruned)" * bool(run.pruned_at),
-                status_of(run),
+                styled_status(run.status),
                 _gist(run),
                 f"{run.evidence}, {run.execution}",
                 _labels(run),

@@ -6,18 +6,13 @@ from evalfarm.output.runs.arms import render_arms
 from evalfarm.output.runs.calibration import render_calibration
 from evalfarm.output.runs.rejudge import render_changes
 from evalfarm.output.runs.search import render_search
-from evalfarm.output.terminal import Piece, Terminal
+from evalfarm.output.terminal import Piece, Terminal, styled_status
 from evalfarm_core.api import phrases, tables
 from evalfarm_core.api.runs import Incomplete, ProposalDocument, RunDocument, SplitDocument
 from evalfarm_core.records import short
 
-_STYLES = {"accepted": "green", "completed": "green", "rejected": "red", "refused": "red", "running": "cyan"}
 _MARKS: dict[bool | None, Piece] = {True: ("pass", "green"), False: ("FAIL", "bold red"), None: ("-", "dim")}
 _ROWS = 5
-
-
-def status_of(run: RunDocument) -> tuple[str, str]:
-    return run.status, _STYLES.get(run.status, "yellow")
 
 
 def render_run(run: RunDocument, terminal: Terminal) -> None:
@@ -49,7 +44,7 @@ def render_run(run: RunDocument, terminal: Terminal) -> None:
     if run.progress and run.progress.expected:
         done = f"{run.progress.finished:,} of {run.progress.expected:,} episodes"
         terminal.line(f"Stage {run.progress.stage}: {done}.")
-    status, style = status_of(run)
+    status, style = styled_status(run.status)
     terminal.line((f"{status.upper()}  ", f"bold {style}"), terminal.completed(phrases.outcome(run)))
     for note in filter(None, (*run.notes, phrases.next_step(run))):
         terminal.single_line((terminal.completed(note), "yellow" if note.startswith("Warning") else ""))

@@ -1,7 +1,5 @@
 """Compares a rejudge's marks with the earlier run's, criterion by criterion."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from typing import Literal, NamedTuple

@@ -1,7 +1,5 @@
 """Finds the replies of an earlier run, and the rubrics to grade them on, when a rejudge is submitted."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
