@@ -133,3 +133,30 @@ def test_a_cap_that_the_farm_chose_is_warned_of_and_decides_no_verdict(
     assert run["reasons"] == (["default_cap"] if status == "invalid" else [])
     assert f"(episodes: {cut_arm} {cut_cases}). Set max_tokens" in run["notes"][0]
     assert workspace.json("verify")["ok"]
+
+
+@pytest.mark.parametrize("finish_reason", ["content_filter", "stop"])
+@pytest.mark.parametrize(("silent", "exit"), [(16, 3), (9, 3), (8, 0)])
+def test_no_worse_is_not_shown_by_pairs_in_which_neither_arm_replied(workspace, finish_reason, silent, exit):
+    workspace.configure("[gate]\nmargin = 0.25\n")
+    workspace.init()
+    cases = without_critical(make_cases("validation", 16))
+
+    def silence(call):
+        chosen = call.role == "actor" and any(text_of(case) in call.text for case in cases[:silent])
+        return Reply.text("", finish_reason) if chosen else None
+
+    workspace.simulator.behaviour.intercept = silence
+    run = workspace.experiment("compare", cases, SAME, "--goal", "no-worse", "--junit", "out.xml", exit=exit)
+
+    assert run["reasons"] == (["no_replies"] if exit else [])
+    errors = ElementTree.parse(workspace.folder / "out.xml").iter("error")
+    assert [error.get("type") for error in errors] == (["invalid", "no_replies"] if exit else [])
+    assert workspace.json("verify")["ok"]
+    if exit:
+        assert (
+            "both replies were empty or filtered, so there is no score"
+            in workspace.run("runs", "show", run["id"]).out
+        )
+        page = workspace.serve(working=False).get(f"/projects/default/runs/{run['id']}")
+        assert "The actor replied" in page.text

@@ -82,6 +82,8 @@ def next_step(run: RunDocument) -> str | None:
         return f"{caution}To run only what is missing: {run_command('resume', run.id, run.project)}"
     if "model_changed" in run.reasons:
         return _MODEL_CHANGED
+    if "no_replies" in run.reasons and "holdout" not in run.splits:
+        return "Check the provider's content filter and the actor's max_tokens, then start a new run."
     if "holdout" in run.splits and run.splits["holdout"].drawn_from:
         return "This portion of the holdout is consumed. `evalfarm holdout status` says what is left."
     if "holdout" in run.splits:

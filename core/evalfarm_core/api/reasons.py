@@ -13,6 +13,8 @@ _REASONS = {
     "too_costly": "it costs too much",
     "too_slow": "it is too slow",
 }
+INVALIDATING = frozenset({"missing_evidence", "model_changed", "default_cap", "no_replies"})
+"""The reasons that leave a split with no verdict."""
 _FINDINGS = {"better": "better", "no_worse": "no worse", "worse": "worse", "unclear": "unclear"}
 
 
@@ -36,6 +38,8 @@ def why_invalid(run: RunDocument) -> str:
         return "Evidence is missing"
     if "default_cap" in run.reasons:
         return "Replies that a default limit cut off could have changed the outcome"
+    if "no_replies" in run.reasons:
+        return "In most pairs both replies were empty or filtered"
     return "A model changed part-way"
 
 

@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse
 
 from evalfarm_core.api import phrases
-from evalfarm_core.api.reasons import reasons_in_words, why_invalid
+from evalfarm_core.api.reasons import INVALIDATING, reasons_in_words, why_invalid
 from evalfarm_core.api.search import FATES
 from evalfarm_core.errors import EvalfarmError
 from evalfarm_core.io.escape import printable
@@ -80,6 +80,7 @@ def templates() -> Environment:
         fates=FATES,
         reasons_in_words=reasons_in_words,
         why_invalid=why_invalid,
+        invalidating=INVALIDATING,
         stylesheet=Markup(_stylesheet()),
         policy=_policy(),
     )

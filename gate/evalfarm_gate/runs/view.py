@@ -36,6 +36,13 @@ _DEFAULT_CAP = RuleDocument(
     figure="cut replies could change the outcome",
     threshold="max_tokens in the settings",
 )
+_NO_REPLIES = RuleDocument(
+    reason="no_replies",
+    title="The actor replied",
+    passed=False,
+    figure="both replies were empty or filtered in most pairs",
+    threshold="a reply in at least half of the pairs",
+)
 _SILENT_SECONDS = 15
 _WHEN_UNTENDED = "a gate and a scheduler; on an embedded farm, `{}`"
 _MEASURES: dict[ExecutionKind, str] = {
@@ -181,7 +188,7 @@ def _rules(run: Run, split: Split, report: SplitReport) -> list[RuleDocument]:
             if run.spec.candidate_actor
             else "one actor, one judge",
         ),
-        *([_DEFAULT_CAP] if "default_cap" in report.reasons else []),
+        *(rule for rule in (_DEFAULT_CAP, _NO_REPLIES) if rule.reason in report.reasons),
         *(RuleDocument(**rule.model_dump()) for rule in (report.decision.rules if report.decision else ())),
         *ratios.rules(run.spec, report),
     ]

@@ -1,4 +1,4 @@
-"""What may have biased a split's result: prompts that were cut, replies that were cut, and longer replies."""
+"""What may have biased a split's result: prompts or replies that were cut, silence, and longer replies."""
 
 from __future__ import annotations
 
@@ -55,6 +55,17 @@ def length_cautions(length: LengthEffect | None) -> Iterator[Caution]:
         "also be the true cause of a better one. `evalfarm judge sample` lets people check."
     )
     yield Caution(code="longer_replies", message=message)
+
+
+def ties_in_silence(draws: Sequence[MarkedDraw], decision: Decision, terms: Terms) -> bool:
+    """Whether "no worse" rests mostly on pairs in which neither arm said anything.
+
+    Such pairs tie whatever the candidate is, so a filter that blocks every call would pass any change.
+    """
+    if terms.goal != "no-worse" or decision.finding != "no_worse":
+        return False
+    silent = sum(all({"empty", "filtered"} & set(arm.flags) for arm in draw.graded) for draw in draws)
+    return 2 * silent > len(draws)
 
 
 def default_cap_may_decide(draws: Sequence[MarkedDraw], decision: Decision, terms: Terms) -> bool:

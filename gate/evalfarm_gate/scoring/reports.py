@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import field_serializer
 
+from evalfarm_core.api.reasons import INVALIDATING
 from evalfarm_core.model.jobs import Place
 from evalfarm_core.model.results import Flag
 from evalfarm_core.model.roles import Role
@@ -191,7 +192,7 @@ class SplitReport(Stored):
 
     @property
     def invalid(self) -> bool:
-        return bool({"missing_evidence", "model_changed", "default_cap"} & set(self.reasons))
+        return not INVALIDATING.isdisjoint(self.reasons)
 
     @property
     def undecided(self) -> bool:

@@ -84,6 +84,8 @@ def decide_split(
     scored = list(_draws(marking for look, marking in marked if look.scored))
     if cautions.default_cap_may_decide(scored, decision, policy.terms):
         return _report(split, marked, gaps.gaps(), ("default_cap",))
+    if cautions.ties_in_silence(scored, decision, policy.terms):
+        return _report(split, marked, gaps.gaps(), ("no_replies",))
     return _decided(report, decision, scored, keep)
 
 

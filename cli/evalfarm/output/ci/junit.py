@@ -5,11 +5,10 @@ from __future__ import annotations
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from evalfarm_core.api import phrases
+from evalfarm_core.api.reasons import INVALIDATING
 from evalfarm_core.api.runs import RunDocument, SplitDocument
 from evalfarm_core.errors import EvalfarmError
 from evalfarm_core.io.escape import printable
-
-_INVALIDATING = ("missing_evidence", "model_changed", "default_cap")
 
 
 def junit_of_run(run: RunDocument) -> str:
@@ -67,7 +66,7 @@ def _split(suite: Element, name: str, split: SplitDocument) -> None:
         message = f"{rule.figure}; needs {rule.threshold}"
         if rule.passed is None:
             _element(case, "skipped", message=message)
-        elif rule.reason in _INVALIDATING and not rule.passed:
+        elif rule.reason in INVALIDATING and not rule.passed:
             _element(case, "error", f"{message}\n{missing}".strip(), type=rule.reason, message=message)
         elif not rule.passed:
             _element(
