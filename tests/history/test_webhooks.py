@@ -1,13 +1,10 @@
-import base64
 import itertools
 import json
 import threading
 import time
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from standardwebhooks import Webhook
 
 from evalfarm.serve import webhooks
 from evalfarm_core.errors import BadInput, Unreachable
@@ -22,38 +19,17 @@ from evalfarm_simulator import Reply
 from tests.history.stores import Watched, copy_of, on
 from tests.support.packs import BETTER, make_cases, text_of
 from tests.support.servers import LOOPBACK, wait_until
+from tests.support.webhooks import NOTIFY_SETTINGS, SECRET, receiving
 
-SECRET, OLD_SECRET = ("whsec_" + base64.b64encode(letter * 32).decode() for letter in (b"n", b"o"))
 NOTIFY = NotifySettings(url_env="HOOK", secret_env="HOOK_SECRET")
 ENVIRONMENT = {"HOOK": f"http://{LOOPBACK}/hook", "HOOK_SECRET": SECRET}
 
 
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers["content-length"]))
-        event = Webhook(SECRET).verify(body, dict(self.headers))
-        self.server.heard.append((self.headers["webhook-id"], event))
-        self.server.answering.wait()
-        with suppress(OSError):
-            self.send_response(self.server.status)
-            self.end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def receiver(workspace, monkeypatch):
-    with ThreadingHTTPServer((LOOPBACK, 0), Handler) as server:
-        server.heard, server.status, server.answering = [], 204, threading.Event()
-        server.answering.set()
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        monkeypatch.setenv("HOOK", f"http://{LOOPBACK}:{server.server_port}/hook")
-        monkeypatch.setenv("HOOK_SECRET", f"{OLD_SECRET} {SECRET}")
-        workspace.configure('[notify]\nurl_env = "HOOK"\nsecret_env = "HOOK_SECRET"\n')
+    workspace.configure(NOTIFY_SETTINGS)
+    with receiving(monkeypatch) as server:
         yield server
-        server.answering.set()
-        server.shutdown()
 
 
 def notifying(project, **changes):

@@ -1,6 +1,7 @@
 """`--batch` from the command line, with real workers and the simulator's batch APIs."""
 
 import math
+import re
 
 import pytest
 
@@ -9,6 +10,7 @@ from evalfarm_simulator import Reply
 from evalfarm_simulator.wire import Response
 from evalfarm_worker.batches import jobs, lifecycle
 from tests.agents.test_images import drawing, inline, row
+from tests.pages.support import HOME, words
 from tests.support.packs import BETTER, make_cases
 from tests.support.servers import wait_until
 
@@ -258,6 +260,8 @@ def test_an_embedded_run_can_be_left_and_cancelled(workspace, api):
     (batch,) = workspace.simulator.batches.queue.batches.values()
     assert [(each["id"], each["requests"]) for each in run["open_batches"]] == [(batch.id, 6)]
     assert "a batch of 6 actor requests" in run["progress"]["waiting_for"]
+    page = workspace.serve(working=False).get(f"{HOME}/runs/{run['id']}")
+    assert re.search(f"Batches at the provider .* actor {batch.id} \\w+ 0 of 6 ", words(page))
     cancelled = workspace.json("runs", "cancel", run["id"])
     assert (batch.cancelled, cancelled["open_batches"], workspace.simulator.batches.kept) == (True, [], [])
 
