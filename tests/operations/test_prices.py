@@ -41,10 +41,27 @@ def test_list_prices_give_the_cost_that_their_own_library_computes(provider, mod
 
 @pytest.mark.parametrize(
     ("provider", "model"),
-    [(OPENAI, "no-such-model"), ({"base_url": "https://gateway.example/v1"}, "gpt-5.6")],
+    [
+        (OPENAI, "no-such-model"),
+        ({"base_url": "https://gateway.example/v1"}, "gpt-5.6"),
+        ({"base_url": "https://api.openai.company.example/v1"}, "gpt-4o"),
+        ({"base_url": "https://acme.azure-api.net/openai/v1"}, "gpt-4o"),
+    ],
 )
 def test_an_unknown_model_or_vendor_stays_unpriced(provider, model):
     assert frozen(provider, model) is None
+
+
+@pytest.mark.parametrize(
+    ("address", "model"),
+    [
+        ("https://acme.openai.azure.com/openai/v1", "gpt-4o"),
+        ("https://api.moonshot.ai/v1", "moonshot-v1-8k"),
+        ("https://generativelanguage.googleapis.com/v1beta/openai", "gemini-2.5-flash"),
+    ],
+)
+def test_each_form_of_a_vendor_s_address_is_priced(address, model):
+    assert frozen({"base_url": address}, model).listed
 
 
 def test_the_settings_win_and_the_vendors_cache_ratios_follow_them():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from datetime import UTC, date, datetime, time
 from functools import lru_cache
 from ipaddress import ip_address
@@ -47,8 +48,10 @@ def _look_up(base_url: str, name: str, day: date) -> Prices | None:
     from genai_prices.data_snapshot import get_snapshot
 
     try:
-        _, model = get_snapshot().find_provider_model(name, None, None, base_url)
+        vendor, model = get_snapshot().find_provider_model(name, None, None, base_url)
     except LookupError:
+        return None
+    if not _is_at(vendor.api_pattern, base_url):
         return None
     # Some vendors charge less at night. A cost cap must hold at any hour.
     hours = [model.get_prices(datetime.combine(day, time(hour), UTC)) for hour in range(24)]
@@ -57,6 +60,15 @@ def _look_up(base_url: str, name: str, day: date) -> Prices | None:
     if amounts["input"] is None or amounts["output"] is None:
         return None
     return Prices.model_validate(amounts | {"listed": True})
+
+
+def _is_at(pattern: str, base_url: str) -> bool:
+    """The table's patterns also fit hosts that only begin like a vendor's, and Azure's hosted gateways."""
+    host, found = urlsplit(base_url).hostname or "", re.match(pattern, base_url)
+    # A pattern that ends in a dot leaves only the top-level domain open.
+    rest = f"https://{host}"[found.end() :] if found else host
+    is_whole = not rest or (pattern.endswith(".") and "." not in rest)
+    return is_whole and not host.endswith(".azure-api.net")
 
 
 def _amount(price: Any) -> float | None:

@@ -238,7 +238,7 @@ class RunSettings(_Section):
     """How many training cases each race and each check of a search runs."""
     stall_seconds: Positive = 900
     """How long a run may go without progress for any other reason."""
-    reuse_hours: Positive = 24
+    reuse_hours: Annotated[float, Field(gt=0, le=100_000)] = 24
     """How old a result may be for `--reuse` to take it."""
 
 
