@@ -32,6 +32,28 @@ def test_the_plan_names_each_saving_and_the_run_reports_it(workspace):
     assert workspace.json("plan", *bench, "--reuse")["calls"] == 0
 
 
+def test_cases_with_only_checks_are_not_counted_as_judgments_to_make(workspace):
+    workspace.init()
+    check = {"id": "speaks", "description": "Says something.", "check": {"type": "regex", "pattern": r"\w"}}
+    cases = [
+        case | {"rubric": [check]} if n % 2 else case for n, case in enumerate(make_cases(("train",), 6))
+    ]
+    bench = ("teaching-bench", "--cases", workspace.pack(cases), "--reuse")
+    assert workspace.json(*bench)["usage"]["calls"] == 9
+    assert workspace.json("plan", *bench)["calls"] == 0
+
+
+def test_under_sequential_the_plan_counts_the_larger_looks_of_a_batch(workspace):
+    workspace.configure('[gate]\npolicy = "sequential"\n', role_extra=PRICES)
+    workspace.init()
+    plan = ("plan", "compare", "--cases", workspace.pack(make_cases(("validation",), 60)), "--gain", 0.3)
+    live, batch = workspace.json(*plan), workspace.json(*plan, "--batch")
+    assert (
+        live["savings"]["batch"] == pytest.approx(live["cost"] - batch["cost"]) == batch["savings"]["batch"]
+    )
+    assert "--batch would add" in workspace.run(*plan).out
+
+
 def test_a_promotion_has_no_reuse_to_plan(workspace):
     workspace.init()
     plan = workspace.json("plan", "promote", "--cases", workspace.pack(), "--reuse")

@@ -86,6 +86,16 @@ def test_results_of_a_model_that_no_longer_serves_are_run_again(farm, role, expe
     assert farm.json("verify")["ok"]
 
 
+def test_conversations_with_a_learner_that_no_longer_serves_are_run_again(farm):
+    talks = [case | {"persona": "A keen learner.", "max_turns": 2} for case in CASES]
+    assert compare(farm, BETTER, talks)[1] == (24, 12)
+    assert compare(farm, OTHER, talks)[1] == (12, 6)
+    serve_as(farm, "learner", "next-snapshot")
+    run, calls = compare(farm, OTHER + " Be kind.", talks)
+    assert (calls, run["usage"]["reused"]) == ((24, 12), 0)
+    assert farm.json("verify")["ok"]
+
+
 def test_under_sequential_every_scored_look_is_reused_and_each_draw_only_once(farm):
     farm.configure('[gate]\npolicy = "sequential"', role_extra=PRICES)
     farm.simulator.behaviour.judge_noise = 0.03

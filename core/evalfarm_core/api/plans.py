@@ -91,6 +91,7 @@ class PlannedSavings(Document):
 
     reuse: PlannedReuse | None = None
     batch: float | None = None
+    """Negative if the larger looks of `sequential` would cost more than the discount takes off."""
     caching: float | None = None
     """At best, since no provider promises a hit. The plan's cost never counts on it."""
 

@@ -25,6 +25,7 @@ class Execution(Record):
     conversations: tuple[Conversation, ...]
     actor_models: tuple[str, ...] = ()
     """The distinct model names that the provider said it served."""
+    learner_models: tuple[str, ...] = ()
     flags: tuple[Flag, ...] = ()
     extends: Place | None = None
     """If set, `conversations` holds only what was added to that result: see `increments`."""

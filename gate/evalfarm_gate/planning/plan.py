@@ -11,6 +11,7 @@ from evalfarm_core.api.plans import (
     Amounts,
     PlanDocument,
     PlannedKind,
+    PlannedSavings,
     PlannedSplit,
     PlannedStage,
     PlanRequest,
@@ -107,9 +108,11 @@ class _Planner:
         return find_policy(policy, RULES_VERSION, terms).forecast(shape, self.gain)
 
     def document(self) -> PlanDocument:
-        stages, savings = with_savings(self.draft, self.rates, list(self._stages()))
+        stages, savings = self._with_savings()
         expected, most = together(each.expected for each in stages), together(each.most for each in stages)
         whole = self.rates.amounts(expected, most)
+        if savings.batch and self.kind.gated and self.settings.gate.policy == "sequential":
+            savings = savings.model_copy(update={"batch": self._saving_with_larger_looks(whole.cost or 0)})
         planned = [self._planned(stage) for stage in stages]
         durations = [stage.duration_seconds for stage in planned if stage.duration_seconds is not None]
         refusals = list(self._refusals())
@@ -147,6 +150,19 @@ class _Planner:
             notes=list(dict.fromkeys(self._notes(expected))),
             assumptions=list(dict.fromkeys(self._assumptions())),
         )
+
+    def _with_savings(self) -> tuple[list[StageWorkload], PlannedSavings]:
+        first = next(iter(self.profiles.values()), None)
+        judged = sum(_of("judge", first.calls).values()) / first.cases if first else 1
+        return with_savings(self.draft, self.rates, list(self._stages()), judged)
+
+    def _saving_with_larger_looks(self, cost: float) -> float:
+        """By batch, `sequential` runs more pairs, which can cost more than the discount takes off."""
+        request = self.request.model_copy(update={"batch": not self.run.batch})
+        other = _Planner(self.project, request, self.pack)
+        calls = together(stage.expected for stage in other._with_savings()[0])
+        more = (other.rates.amounts(calls, calls).cost or 0) - cost
+        return more if self.run.batch else -more
 
     def _stages(self) -> Iterator[StageWorkload]:
         repeats = self.repeats

@@ -35,10 +35,13 @@ def rates_for(draft: Draft) -> Rates:
 
 
 def with_savings(
-    draft: Draft, rates: Rates, stages: list[StageWorkload]
+    draft: Draft, rates: Rates, stages: list[StageWorkload], judged: float
 ) -> tuple[list[StageWorkload], PlannedSavings]:
-    """The stages, less what the run will reuse if it was asked to; and what each saving comes to."""
-    reuse, left = _reuse(draft, rates, stages[0].expected)
+    """The stages, less what the run will reuse if it was asked to; and what each saving comes to.
+
+    `judged` is the share of the first split's cases that call the judge.
+    """
+    reuse, left = _reuse(draft, rates, stages[0].expected, judged)
     if draft.request.reuse:
         stages = [stages[0]._replace(expected=left, most=left), *stages[1:]]
     calls = together(stage.expected for stage in stages)
@@ -49,7 +52,7 @@ def with_savings(
     return stages, PlannedSavings(reuse=reuse, batch=batch, caching=rates.cache_saving(calls))
 
 
-def _reuse(draft: Draft, rates: Rates, calls: Calls) -> tuple[PlannedReuse | None, Calls]:
+def _reuse(draft: Draft, rates: Rates, calls: Calls, judged: float) -> tuple[PlannedReuse | None, Calls]:
     if (
         not _is_allowed(lambda: require_reusable(draft.request, rates.called()))
         or "actor" not in rates.models
@@ -59,7 +62,7 @@ def _reuse(draft: Draft, rates: Rates, calls: Calls) -> tuple[PlannedReuse | Non
     replies, judgments = len(matches), sum(match.source.judgment is not None for match in matches)
 
     def share(role: Role) -> float:
-        return (judgments if role == "judge" else replies) / episodes
+        return min(1, judgments / (episodes * judged) if role == "judge" and judged else replies / episodes)
 
     saved = {call: times * share(call.role) for call, times in calls.items()}
     amounts = rates.amounts(saved, saved)

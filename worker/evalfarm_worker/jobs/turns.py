@@ -95,7 +95,8 @@ class ActorTurn(_NextTurn):
         execution = Execution(
             kind="execution",
             conversations=with_turn(conversations, turn),
-            actor_models=tuple(dict.fromkeys(filter(None, (*so_far.actor_models, reply.served_model)))),
+            actor_models=_with_served(so_far.actor_models, reply),
+            learner_models=so_far.learner_models,
             flags=tuple(dict.fromkeys((*so_far.flags, *flags))),
         )
         return self._result(execution)
@@ -106,6 +107,10 @@ class ActorTurn(_NextTurn):
             for number, call in enumerate(answered(turn.tool_calls, self.case.tools))
         )
         return turn.model_copy(update={"tool_calls": calls, "tool_step": True, "raw": reply.raw or None})
+
+
+def _with_served(names: tuple[str, ...], reply: Reply) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, (*names, reply.served_model))))
 
 
 def _storable(call: ToolCall, spare_id: str) -> ToolCall:
@@ -130,5 +135,6 @@ class LearnerTurn(_NextTurn):
         leaves, conversations = said != text, self.so_far.conversations
         if not leaves or any(character.isalnum() for character in said):
             conversations = with_turn(conversations, Turn(role="user", content=said))
-        execution = self.so_far.model_copy(update={"conversations": conversations})
+        served = _with_served(self.so_far.learner_models, reply)
+        execution = self.so_far.model_copy(update={"conversations": conversations, "learner_models": served})
         return self._result(execution, final_step(self.order, self.case, execution) if leaves else None)

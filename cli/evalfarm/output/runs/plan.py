@@ -64,7 +64,10 @@ def _savings(plan: PlanDocument) -> Iterator[str]:
         yield f"--reuse {'has taken' if plan.reuse else 'would take'} off {calls}{cost}"
     elif savings.reuse:
         yield "--reuse finds nothing to reuse now"
-    if savings.batch:
+    if savings.batch and savings.batch < 0:
+        verb = "has added" if plan.batch else "would add"
+        yield f"--batch {verb} {_money(-savings.batch)}, since sequential then takes larger looks"
+    elif savings.batch:
         yield f"--batch {'has taken' if plan.batch else 'would take'} off {_money(savings.batch)}"
     if savings.caching and savings.caching > 0:
         yield f"prompt caching may take off up to {_money(savings.caching)} more"

@@ -72,14 +72,16 @@ def chains_of(store: Store, manifest: Digest) -> dict[int, Chain]:
     return chains
 
 
-def served_by(model: Model, body: object) -> frozenset[str]:
+def served_by(role: Role, model: Model, body: object) -> frozenset[str]:
     """The models that a result says served it, with aliases made one.
 
     A judge that was asked without a schema counts as another, since a run has one way of asking it.
     """
     if isinstance(body, Judgment) and body.judge_model:
         return frozenset({model.canonical(body.judge_model) + " (no schema)" * (body.judge_schema is False)})
-    names = body.actor_models if isinstance(body, Execution) else ()
+    if not isinstance(body, Execution):
+        return frozenset()
+    names = body.learner_models if role == "learner" else body.actor_models
     return frozenset(model.canonical(name) for name in names if name)
 
 
@@ -115,6 +117,7 @@ class Lookup:
         if not any(keys.arms[order.slot(episode).arm] in wanted_arms for episode in made):
             return
         chains = chains_of(self._store, donor.manifest)
+        speakers: list[Role] = ["actor", "learner"] if "learner" in self._order.models else ["actor"]
         for episode, found in keys.episodes():
             chain, wanted = chains.get(episode), self._wanted.get(found.reply)
             if chain is None or chain.execution is None or wanted is None:
@@ -126,7 +129,7 @@ class Lookup:
                 if self._is_current("judge", wanted[0], judgment):
                     self._judgments.setdefault(execution, (judgment, chain.usage["judge"]))
             # A copy is passed over for its original, so that reusing a reply never makes it younger.
-            if execution == own and self._is_current("actor", wanted[0], own):
+            if execution == own and all(self._is_current(role, wanted[0], own) for role in speakers):
                 self._match(self._wanted.pop(found.reply)[0], own, chain, donor.at)
 
     def _match(self, episode: int, execution: ResultRef, chain: Chain, at: datetime) -> None:
@@ -143,7 +146,7 @@ class Lookup:
         # The cure for a cut prompt is a setting of the server's, which no key can see.
         if isinstance(body, Execution | Judgment) and "prompt_cut" in body.flags:
             return False
-        served = served_by(model, body)
+        served = served_by(role, model, body)
         return not served or (
             len(served) == 1 and self._served.setdefault(identity(role, model), served) == served
         )
@@ -161,12 +164,16 @@ def served_models(store: Store, finished: Iterable[tuple[Digest, Digest]]) -> tu
     for digest, manifest in finished:
         order = store.get(digest, Order)
         for episode, chain in sorted(chains_of(store, manifest).items()):
-            results: dict[Role, Place | None] = {"actor": chain.execution, "judge": chain.judgment}
+            results: dict[Role, Place | None] = {
+                "actor": chain.execution,
+                "learner": chain.execution,
+                "judge": chain.judgment,
+            }
             for role, place in results.items():
                 if place and (role == "actor" or role in order.models):
                     model, found = order.model(role, episode), fresh if role in chain.usage else copied
                     if served := served_by(
-                        model, entries.get(ResultRef(order.run, order.number, place)).body
+                        role, model, entries.get(ResultRef(order.run, order.number, place)).body
                     ):
                         found[identity(role, model)] = served | found.get(identity(role, model), served)
     return copied, fresh

@@ -49,7 +49,12 @@ def savings_notes(run: Run, savings: Savings, progress: Progress | None) -> Iter
         )
     elif reuse:
         yield f"Nothing was reused: no run of the last {run.spec.reuse_hours:g} h had the same episodes."
-    if savings.batch:
+    if savings.batch and run.spec.policy == "sequential" and "validation" in run.spec.splits:
+        yield (
+            f"The batch API saved {money(savings.batch)} on these calls. A live run takes smaller looks, "
+            "and may have needed fewer."
+        )
+    elif savings.batch:
         yield f"The batch API saved {money(savings.batch)}."
     if savings.caching:
         effect = "saved" if savings.caching > 0 else "cost an extra"
