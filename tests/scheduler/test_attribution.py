@@ -4,9 +4,17 @@ import pytest
 
 from benchmarks.provider_faults import neighbour, split_is_lost
 from evalfarm_core.model.jobs import PROBE
+from evalfarm_core.protocol.broker import Limits
 from tests.support import virtual_farm
 from tests.support.virtual_farm import VirtualFarm, make_settings
-from tests.support.virtual_provider import NO_CONNECTION, OVERLOADED, SERVER_ERROR, Answer, throttled
+from tests.support.virtual_provider import (
+    FILTERED,
+    NO_CONNECTION,
+    OVERLOADED,
+    SERVER_ERROR,
+    Answer,
+    throttled,
+)
 
 LIMITED = {"requests_per_minute": 600}
 REFUSED = Answer("fault", "request_refused", words="Ledger 7 is frozen.")
@@ -89,6 +97,31 @@ def test_a_neighbour_keeps_its_rate_beside_a_case_that_is_always_throttled():
     assert neighbour(None, 0) >= 0.9
 
 
+@pytest.mark.parametrize(
+    "answer", [throttled(), throttled(10), OVERLOADED._replace(limits=Limits(retry_after=10))]
+)
+@pytest.mark.parametrize("limit", [600, None])
+def test_a_run_whose_every_case_is_refused_pauses_and_starves_no_neighbour(answer, limit):
+    farm = VirtualFarm(make_settings({"requests_per_minute": limit, "max_in_flight": 8}), requests=limit)
+    run = farm.submit(10_000)
+    farm.advance(10)
+    alone = len(farm.provider.served("done", run=run.name)) / 10
+    farm.provider.rule = lambda ask: answer if ask.run != run.name and ask.episode != PROBE else None
+    refused = farm.submit(40)
+    farm.advance(70)
+    assert len(farm.provider.served("done", run=run.name, since=60)) / 20 > 0.8 * alone
+    assert (farm.halted(refused, seconds=120).code, refused.progress.missing) == ("provider_unavailable", 0)
+
+
+@pytest.mark.parametrize("cases", [1, 20])
+def test_filtered_replies_are_results_once_a_probe_is_answered(cases):
+    farm = VirtualFarm(make_settings(LIMITED))
+    farm.provider.rule = lambda ask: FILTERED if ask.role == "actor" and ask.episode != PROBE else None
+    run = farm.submit(cases)
+    assert farm.finish(run) < 20
+    assert (run.missing(), farm.provider.billed_jobs, run.calls) == ({}, 2 * cases, farm.provider.billed)
+
+
 def test_the_rate_that_one_cases_429_taught_is_dropped_when_that_case_is_refused_again():
     farm = VirtualFarm()
     farm.provider.rule = lambda ask: throttled() if ask.episode == 0 else None
@@ -114,7 +147,13 @@ def test_a_partial_outage_that_outlasts_the_backoff_loses_nothing():
 
 
 @pytest.mark.parametrize(
-    "answer", [REFUSED, REFUSED._replace(outcome="blocked", code="account_blocked"), TOO_LARGE]
+    "answer",
+    [
+        REFUSED,
+        REFUSED._replace(outcome="blocked", code="account_blocked"),
+        TOO_LARGE,
+        FILTERED._replace(words=REFUSED.words),
+    ],
 )
 @pytest.mark.parametrize(("cases", "start"), [(1, 0), (5, 0), (50, 0), (50, 3)])
 def test_a_refused_account_pauses_with_the_providers_words_and_blames_no_episode(answer, cases, start):

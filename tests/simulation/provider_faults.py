@@ -3,7 +3,14 @@
 from evalfarm_core.model.jobs import PROBE
 from tests.simulation.models import pack
 from tests.simulation.observer import UNDER_WAY
-from tests.support.virtual_provider import NO_CONNECTION, OVERLOADED, SERVER_ERROR, Answer, throttled
+from tests.support.virtual_provider import (
+    FILTERED,
+    NO_CONNECTION,
+    OVERLOADED,
+    SERVER_ERROR,
+    Answer,
+    throttled,
+)
 
 WORDS = "Ledger 7 is frozen."
 REFUSED = Answer("fault", "request_refused", words=WORDS)
@@ -22,6 +29,7 @@ _OF_A_CASE = (
 )
 _OF_AN_ACCOUNT = {
     REFUSED: "provider_unavailable",
+    FILTERED._replace(words=WORDS): "provider_unavailable",
     Answer("blocked", "account_blocked", words=WORDS): "provider_unavailable",
     Answer("blocked", "bad_credentials", words=WORDS): "bad_credentials",
     Answer("blocked", "quota_exhausted", words=WORDS): "quota_exhausted",

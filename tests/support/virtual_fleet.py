@@ -200,6 +200,11 @@ class VirtualWorker(JobRunner):
         if answer.outcome != "done":
             raise NoResult(answer.outcome, answer.code, answer.words, receipt.bill)
         receipt.served = model.canonical(served)
+        if answer.code:
+            receipt.doubt = NoResult("impossible", answer.code, answer.words)
+            if role != "actor":
+                raise receipt.doubt
+            return Reply("", "filtered")
         return Reply("OK") if job.episode == PROBE else self._episodes.reply(batch, job, call, served)
 
     def ask(self, batch, ask):

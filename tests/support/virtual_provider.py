@@ -39,6 +39,7 @@ class Served(NamedTuple):
 SERVER_ERROR = Answer("fault", "server_error")
 NO_CONNECTION = Answer("unreachable", "no_connection")
 OVERLOADED = Answer("overloaded", "overloaded")
+FILTERED = Answer("done", "request_filtered", "yes")
 
 
 def throttled(retry_after=None):

@@ -449,12 +449,17 @@ def test_a_reply_past_the_bound_is_refused(server):
     assert call(settings_for(server.url))[0].code == "reply_too_large"
 
 
-def test_a_connection_closed_as_it_is_reused_is_free_once(server, monkeypatch):
+@pytest.mark.parametrize(("unbilled_within", "billed"), [(60, "no"), (0, "unknown")])
+def test_a_connection_closed_as_it_is_reused_costs_no_attempt_once(
+    server, monkeypatch, unbilled_within, billed
+):
+    monkeypatch.setattr(http, "_UNBILLED_WITHIN_SECONDS", unbilled_within)
     monkeypatch.setattr(http, "_STALE_WITHIN_SECONDS", 60)
     server.answer = lambda seen: DROP if seen.body["messages"][-1]["content"] == "Crash" else "Fine."
     crash = Request("", (Line("user", "Crash"),))
     results = calls(settings_for(server.url), PLAIN, crash, PLAIN, crash)
     assert (results[1][0].outcome, results[3][0].outcome) == ("returned", "fault")
+    assert results[1][1].bill.billed == billed
 
 
 @pytest.mark.parametrize(
@@ -623,3 +628,12 @@ def test_a_trial_says_what_answered_or_why_not(server, monkeypatch):
 def test_a_judge_that_answers_but_cannot_judge_fails_its_trial(server, answer, code):
     server.answer, settings = answer, settings_for(server.url)
     assert try_model(settings.model("judge"), "judge", settings).code == code
+
+
+def test_a_run_does_not_call_an_application_whose_version_has_changed(server):
+    server.answer = {"reply": "Try it."}
+    settings = settings_for(server.url, api="http", version="2")
+    now = settings.model("actor")
+    assert call(settings, role="actor", model=now)[0].text == "Try it."
+    failure, _ = call(settings, role="actor", model=now.model_copy(update={"version": "1"}))
+    assert (failure.outcome, failure.code, len(server.seen)) == ("blocked", "version_changed", 1)

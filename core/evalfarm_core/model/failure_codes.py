@@ -31,6 +31,7 @@ CAUSES = {
     "unknown_model": "the provider does not know the model or the address; check [{role}] and base_url",
     "bad_function": "the function that the settings name could not be loaded where the workers run",
     "function_failed": "the actor's function raised an exception, returned no reply, or ended its process",
+    "version_changed": "the application's version has changed since the run began; start a new run",
     "no_batch_api": "the provider has no batch API at that address; run without --batch",
     "batch_expired": "the provider did not run the requests in time",
     "batch_queue_full": "the provider's batch queue is full",

@@ -68,7 +68,7 @@ class Attempt(Record):
     role: Role | None
     outcome: Outcome
     code: str = ""
-    """Why it is not done: a key of `failure_codes.CAUSES`."""
+    """Why it is not done, or `is_doubtful`: a key of `failure_codes.CAUSES`."""
     billed: Literal["yes", "no", "unknown"] = "no"
     input_tokens: int = 0
     output_tokens: int = 0
@@ -87,3 +87,16 @@ class Attempt(Record):
     """The job that follows a result; None ends the episode."""
     place: Place | None = None
     """Set once the attempt is stored; within a segment it is left out."""
+
+    @property
+    def is_doubtful(self) -> bool:
+        """A filtered or empty reply, with no sign that a model saw the request. An outage can look the same.
+
+        It is a result only once another call has been answered.
+        """
+        return self.outcome == "done" and bool(self.code)
+
+    @property
+    def is_answer(self) -> bool:
+        """Whether it shows that the provider serves the model."""
+        return self.outcome == "unusable" or (self.outcome == "done" and not self.code)

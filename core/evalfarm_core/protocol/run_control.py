@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import ConfigDict
 
-from evalfarm_core.model.jobs import Attempt
+from evalfarm_core.model.jobs import Attempt, Place
 from evalfarm_core.model.roles import ROLES, Model, Role
 from evalfarm_core.model.usage import Prices
 from evalfarm_core.records import Digest, Record, Stored
@@ -91,6 +91,8 @@ class PauseReason(Record):
 
     code: str
     message: str
+    example: Place | None = None
+    """A stored failure whose words explain it. They may quote a case, so only the gate can show them."""
 
 
 class PoolUse(Record):

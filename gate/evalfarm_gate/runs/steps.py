@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
-from evalfarm_core.errors import Refused
+from evalfarm_core.errors import Damaged, Refused
+from evalfarm_core.model.results import Failure
 from evalfarm_core.model.revisions import Revision
+from evalfarm_core.model.sources import ResultRef
 from evalfarm_core.protocol.run_control import Assignment, PauseReason, Progress, by_role, total
 from evalfarm_core.records import Digest
 from evalfarm_gate.project import ledger, pointer
@@ -15,9 +18,13 @@ from evalfarm_gate.runs.course import next_move, work_under_way
 from evalfarm_gate.runs.kinds import kind_of
 from evalfarm_gate.runs.promotion import holdout_queue, no_worse, repair
 from evalfarm_gate.runs.savings import reuse
+from evalfarm_gate.runs.sealing import is_sealed
 from evalfarm_gate.runs.state import Run, Stage, Status, Verdict, find_run, progress_of, required
 from evalfarm_gate.runs.work import Work
 from evalfarm_gate.scoring.results import OrderResults
+from evalfarm_gate.scoring.sources import Entries
+
+_EXAMPLE_CHARACTERS = 400
 
 log = logging.getLogger(__name__)
 
@@ -110,8 +117,20 @@ def _collect(run: Run) -> bool:
     elif progress.halt and progress.halt.code == "no_batch_api" and not _has_spent(run, progress):
         end(run, "refused", progress.halt)
     elif progress.halt:
-        pause(run, progress.halt)
+        pause(run, _with_example(run, progress.halt))
     return bool(progress.manifest or progress.halt)
+
+
+def _with_example(run: Run, why: PauseReason) -> PauseReason:
+    """Adds what the provider said to one job, unless that job's case is sealed."""
+    message, stages = why.message, run.state.stages
+    if why.example and not ((split := stages[-1].split) and is_sealed(run, split)):
+        with suppress(Damaged):
+            body = Entries(run.project.store).get(ResultRef(run.id, len(stages) - 1, why.example)).body
+            if isinstance(body, Failure):
+                words = " ".join(body.detail.split())[:_EXAMPLE_CHARACTERS]
+                message += f' The latest job got: "{words}"'
+    return PauseReason(code=why.code, message=message)
 
 
 def _has_spent(run: Run, progress: Progress) -> bool:

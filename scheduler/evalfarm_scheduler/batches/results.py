@@ -60,7 +60,7 @@ class CollectedBatch:
         if attempt.outcome in ("done", "unusable") and counts:
             self.lane.flakiness.count_result(after_failure=episode in self.lane.failed_episodes)
             self.lane.failed_episodes.discard(episode)
-        elif attempt.outcome not in ("done", "unusable", "returned") and not last:
+        elif not (attempt.is_answer or attempt.outcome == "returned" or last):
             self.failed = self.failed or attempt
             if self.submission.answered:
                 self.lane.failed_episodes.add(episode)
@@ -72,8 +72,10 @@ class CollectedBatch:
         return note
 
     def _counts(self, attempt: Attempt, arm: int) -> bool:
-        if attempt.outcome in ("done", "unusable") or attempt.code in _OUR_OWN_CODES:
+        if attempt.is_answer or attempt.code in _OUR_OWN_CODES:
             return True
+        if attempt.is_doubtful:
+            return self.submission.answered
         if attempt.outcome == "returned" or attempt.code == "quota_exhausted" or attempt.role is None:
             return False
         has_answered = Account(attempt.role, arm) in self.tally.answered

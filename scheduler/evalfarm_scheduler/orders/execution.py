@@ -206,7 +206,7 @@ class OrderExecution:
     ) -> None:
         if attempt.billed == "unknown":
             self.budget.add_unsure(attempt.role, source.worst_cost if source else self.budget.dearest)
-        if source and source.job and not call and attempt.outcome in ("done", "unusable"):
+        if source and source.job and not call and attempt.is_answer:
             # Although its heartbeat was lost, it shows that the provider answers.
             source.job.endpoint.answered(source.paced)
         if self.tally.awaits(attempt) and self.served.accepts(attempt):

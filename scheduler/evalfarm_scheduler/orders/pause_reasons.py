@@ -19,6 +19,15 @@ from evalfarm_scheduler.orders.served_models import ModelChange
 from evalfarm_scheduler.orders.waiting import waiting_for
 
 _OWN_PAUSE_CODES = ("quota_exhausted", "bad_credentials", "missing_key", "unknown_model")
+_SAID_BY_THE_FARM = (
+    "bad_function",
+    "function_failed",
+    "version_changed",
+    "missing_key",
+    "timeout",
+    "no_connection",
+    "connection_lost",
+)
 _log = logging.getLogger(__name__)
 
 
@@ -75,7 +84,7 @@ def _reason_in_lane(
         return text.blocked("quota_exhausted")
     is_only_jobs = health.is_failing and endpoint.answered_at > health.since
     if is_only_jobs and health.failed_at - max(timers.started, health.since) >= run.outage_seconds:
-        return text.every_job_fails(health.code)
+        return text.every_job_fails(health.code).model_copy(update={"example": health.example})
     # If the provider asks for a longer wait than stall_seconds, as for a daily quota, pause at once.
     left = endpoint.pool.hold_left(now)
     if left > run.stall_seconds and not endpoint.doubts_hold and work.queue.has_jobs(lane):
@@ -88,7 +97,7 @@ def _providers_words(lane: Lane) -> str:
     failure = lane.endpoint.failure
     if not (failure and failure.words):
         return ""
-    source = "The error was" if failure.code in ("bad_function", "function_failed") else "The provider said"
+    source = "The error was" if failure.code in _SAID_BY_THE_FARM else "The provider said"
     return f' {source}: "{failure.words}"'
 
 
@@ -139,20 +148,22 @@ class _Explanation(NamedTuple):
         )
 
     def every_job_fails(self, code: str) -> PauseReason:
-        if code in _OWN_PAUSE_CODES:
+        if code == "quota_exhausted":
             return self.blocked(code)
         if code == "timeout":
             advice = f"Raise timeout under [{self.role}], then resume the run."
         else:
             advice = (
-                "`evalfarm doctor` tries the role's own options and shows the provider's answer. Resume the "
-                f"run if the cause passes. A run keeps its options, so after changing [{self.role}], start a "
-                "new run."
+                "A probe is answered, so the key and the model work: the cause is in the role's options, "
+                "which `evalfarm doctor` tries, or in the instructions or cases sent so far. Resume the run "
+                f"if it passes. A run keeps all of those, so after changing [{self.role}] or the text, start "
+                "a new run."
             )
+        cause = cause_of("request_refused" if code in _OWN_PAUSE_CODES else code)
         return self._reason(
             "provider_unavailable",
             f"Every one of the {self.role}'s jobs ({self._where}) has failed for "
-            f"{self.settings.run.outage_seconds:g} s: {cause_of(code)}. That cost no attempts.",
+            f"{self.settings.run.outage_seconds:g} s: {cause}. That cost no attempts.",
             advice,
         )
 
@@ -182,6 +193,8 @@ class _Explanation(NamedTuple):
             return f"Run {command('verify', self.project, self.settings)}, then resume the run."
         if code == "bad_function":
             return "Correct the function, then resume the run."
+        if code == "version_changed":
+            return "Start a new run, or bring that version back and resume this one."
         if code == "function_failed":
             return "Correct the function, restart any worker that has loaded it, then resume the run."
         wrong_address = code in ("no_connection", "malformed_response")

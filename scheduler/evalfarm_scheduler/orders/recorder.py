@@ -53,9 +53,9 @@ class Recorder:
         writing = self._writing
         return writing.failing or (writing.busy and now - self._write_started > _SLOW_WRITE_SECONDS)
 
-    def result(self, attempt: Attempt) -> None:
+    def result(self, attempt: Attempt, *, paid: bool = True) -> None:
         """Choose the attempt as its job's result. The next job is released once the choice is durable."""
-        self._note(attempt)
+        self._note(attempt, paid=paid)
         self._queue.close(attempt.episode)
         if link := self._tally.links.get(attempt.episode):
             self._unjournaled.append(self._queue.open(*link))

@@ -74,6 +74,8 @@ class RetryPolicy:
         charges = history.latest if history else None, in_case
         if self._used(job) or any(charge and charge.fault != "endpoint" for charge in charges):
             return "suspect"
+        if self.lanes[self._queue.lane(job)].is_singled_out:
+            return "suspect"
         return "retry" if history else "first"
 
     def needs_deciding_call(self, lane: Lane, now: float) -> bool:
@@ -133,6 +135,9 @@ class RetryPolicy:
         for lane in self._queue.lanes.values():
             health = self.lanes[lane]
             health.note_outage(self._queue.waits_for_outage(lane), now)
+            if not lane.in_flight and (calls := health.single_out(lane.endpoint.answered_jobs)):
+                lane.endpoint.pool.retract(calls)
+                lane.endpoint.pool.lift_hold(now)
             if self._only_failures_remain(lane) or lane.endpoint.breaker.state == "open":
                 health.reset()
         for job, history in list(self._undecided.items()):
@@ -184,6 +189,8 @@ class RetryPolicy:
                 self.out_of_quota, charge = lane, Charge(0, 0, fault="endpoint")
         is_refusal = is_throttle or attempt.code in ("overloaded", "quota_exhausted")
         history.refusals += is_refusal
+        if is_throttle or attempt.code == "overloaded":
+            self.lanes[lane].refused(call.paced)
         if charge.fault != "endpoint" and attempt.role and not (is_throttle or is_refused_request(attempt)):
             self._count_in_lane(lane, attempt, now)
         free_refusals = 1 if retry_after > _PROBE_AFTER_SECONDS else FREE_REFUSALS
@@ -201,7 +208,7 @@ class RetryPolicy:
 
     def _count_in_lane(self, lane: Lane, attempt: Attempt, now: float) -> None:
         if not self._only_failures_remain(lane):
-            self.lanes[lane].failed(attempt.episode, attempt.code, lane.in_flight, now)
+            self.lanes[lane].failed(attempt, lane.in_flight, now)
 
     def _only_failures_remain(self, lane: Lane) -> bool:
         """Once every other job has been answered, the jobs that keep failing say nothing about the lane."""
@@ -225,6 +232,11 @@ class RetryPolicy:
             if charge.fault == "endpoint" or health.is_failing:
                 was_excused = True
                 continue
+            if attempt.is_doubtful:
+                self._failed_cases.pop(self._queue.case_of(job), None)
+                self._forget(job)
+                self._recorder.result(attempt, paid=False)
+                return
             if charge.is_throttle:
                 job.endpoint.pool.retract(self._throttled_calls[self._queue.case_of(job)])
             has_none_left = self._used(job) + 1 >= self._attempts_allowed(job, history)

@@ -17,7 +17,8 @@ Standing = Literal[
 
 def is_refused_request(attempt: Attempt) -> bool:
     """Whether the provider says that it will never take this request. It may be saying that of them all."""
-    return attempt.outcome == "impossible" and attempt.code in ("request_too_large", "request_filtered")
+    is_refused = attempt.outcome == "impossible" and attempt.code in ("request_too_large", "request_filtered")
+    return is_refused or attempt.is_doubtful
 
 
 class Demand(NamedTuple):

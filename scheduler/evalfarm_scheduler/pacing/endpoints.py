@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Iterator
 
 from evalfarm_core.model.jobs import Attempt
@@ -18,6 +19,7 @@ _SILENT_PROBE_SECONDS = 10.0
 # A retry-after of an hour may concern one job only, so a longer hold than this is checked with a probe.
 _LONGEST_UNCHECKED_HOLD = 15.0
 _HOLD_CHECK_DELAY = 1.0
+_ANSWERS_REMEMBERED = 64
 
 
 class Endpoint:
@@ -28,6 +30,8 @@ class Endpoint:
         self.in_flight = 0
         self.answered_at = self.failed_at = -math.inf
         """When the latest call to be answered, and the latest to fail, were sent."""
+        self.answered_jobs: deque[int] = deque(maxlen=_ANSWERS_REMEMBERED)
+        """The serials of the latest calls, probes aside, that were answered."""
         self.failure: Attempt | None = None
         """The latest failure that no job can have caused, until a call is answered."""
         self.failure_sent = -math.inf
@@ -78,7 +82,7 @@ class Endpoint:
             self._probe_due = now + _PROBE_GAP_SECONDS
         if attempt is None or attempt.outcome == "returned" or not self.pool.name:
             return
-        if attempt.outcome in ("done", "unusable"):
+        if attempt.is_answer:
             self.answered(call)
         elif (attempt.outcome != "impossible" or is_refused_request(attempt)) and call.standing != "opening":
             self._failed(call, attempt, now)
@@ -90,6 +94,8 @@ class Endpoint:
     def answered(self, call: PacedCall) -> None:
         was_open = self.breaker.state == "open"
         self.breaker.answered(call.serial)
+        if not call.is_probe:
+            self.answered_jobs.append(call.serial)
         if self.breaker.state == "closed":
             self.answered_at, self.failure = max(self.answered_at, call.stamp.sent), None
             if was_open:

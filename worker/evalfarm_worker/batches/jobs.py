@@ -167,7 +167,7 @@ class SubmittedJobs:
             if receipt.bill == FREE and results.get(index):
                 receipt.bill = PERHAPS_BILLED
         attempt, body = attempt_of(job, self.submission.role, receipt, ending)
-        self._answered |= attempt.outcome in ("done", "unusable")
+        self._answered |= attempt.is_answer
         # Unlike a live one, every attempt is stored: the scheduler learns of it in no other way.
         return Entry(attempt=attempt, body=body or Failure(kind="failure", detail=""))
 

@@ -27,9 +27,10 @@ def attempt_of(
     outcome: Outcome = "done"
     body: Body | None = None
     following: Step | None = None
-    code = ""
+    code, ending = "", ending or receipt.doubt
     if isinstance(ending, Result):
         body, following = ending
+        code = receipt.doubt.code if receipt.doubt else ""
     elif ending is not None:
         outcome, code = ending.outcome, ending.code
         if outcome in _STORED and job.episode >= 0:

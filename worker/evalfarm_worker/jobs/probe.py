@@ -91,6 +91,8 @@ async def _try(model: Model, role: Role, settings: Settings) -> ModelTrial:
     request = judge_request(model.prompt, _SAMPLE) if role == "judge" else PROBE_REQUEST
     try:
         reply = await _adapting(client, Call(model, request, _CONVERSATION_ID), role, settings, receipt)
+        if receipt.doubt:
+            raise receipt.doubt
         if role == "judge":
             read_marks(complete_text(reply, role), _SAMPLE, receipt.scrubber)
     except NoResult as failure:

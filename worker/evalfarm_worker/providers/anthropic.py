@@ -111,6 +111,7 @@ class Anthropic(HttpProvider):
             cached_tokens=cached,
             cache_write_tokens=written,
             raw=as_text(content) if uses else "",
+            gives_reason=bool(body.get("stop_reason")),
         )
 
     def adapt(self, call: Call, settings: ProviderSettings, error: ProviderError) -> dict[str, Any]:

@@ -8,9 +8,11 @@ from typing import Any
 from evalfarm_core.model.apis import BUILT_IN
 from evalfarm_core.prompts.messages import Line
 from evalfarm_core.settings.schema import ProviderSettings
+from evalfarm_worker.outcomes import NoResult
 from evalfarm_worker.providers.calls import (
     Call,
     Reply,
+    Response,
     arguments_of,
     count,
     malformed,
@@ -18,6 +20,8 @@ from evalfarm_worker.providers.calls import (
     string,
     tool_call,
 )
+from evalfarm_worker.providers.endpoints import Endpoint
+from evalfarm_worker.providers.http import Http
 from evalfarm_worker.providers.openai import content_of
 from evalfarm_worker.providers.provider import HttpProvider
 
@@ -36,6 +40,13 @@ class Application(HttpProvider):
             "options": {name: value for name, value in sampling.items() if value is not None} | model.options,
         }
         return body | {"tools": [tool._asdict() for tool in request.tools]} if request.tools else body
+
+    async def send(self, body: dict[str, Any], endpoint: Endpoint, http: Http) -> Response:
+        started, deployed = endpoint.model.version, endpoint.settings.version
+        if started and deployed and started != deployed:
+            detail = f"The run was started with version {started}, and the settings now name {deployed}."
+            raise NoResult("blocked", "version_changed", detail)
+        return await super().send(body, endpoint, http)
 
     def reply(self, body: dict[str, Any]) -> Reply:
         text, calls = body.get("reply"), body.get("tool_calls") or []

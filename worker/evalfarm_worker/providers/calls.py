@@ -58,6 +58,8 @@ class Reply(NamedTuple):
     """Whether the request's shape was sent as a schema. The farm sets this and `prompt_cut`."""
     prompt_cut: bool = False
     """The server says that it read far fewer tokens than were sent."""
+    gives_reason: bool = True
+    """False if the API has a field for why the reply ended, and the server left it empty."""
 
 
 def malformed(detail: str) -> NoResult:

@@ -8,7 +8,7 @@ from typing import Any
 
 from evalfarm_core.model.roles import Model
 from evalfarm_core.settings.schema import ProviderSettings
-from evalfarm_worker.providers.calls import Call
+from evalfarm_worker.providers.calls import Call, Reply
 from evalfarm_worker.providers.failures import ProviderError
 from evalfarm_worker.providers.provider import Provider
 
@@ -21,6 +21,7 @@ Key = tuple[object, ...]
 class Capabilities:
     def __init__(self) -> None:
         self._learned: defaultdict[Key, dict[str, Any]] = defaultdict(dict)
+        self._give_reasons: set[tuple[str, str]] = set()
 
     def apply(self, call: Call, settings: ProviderSettings) -> ProviderSettings:
         """The settings that this call's request is built with."""
@@ -41,6 +42,16 @@ class Capabilities:
 
     def note_system_messages(self, model: Model, *, reads_all: bool) -> None:
         self._learned[key_of(model)]["later_system_messages"] = reads_all
+
+    def was_broken_off(self, model: Model, reply: Reply) -> bool:
+        """A gateway whose upstream broke off may pass on the text so far, with no reason for its end.
+
+        Some servers never give one, or none with a tool call.
+        """
+        server = model.base_url, model.name
+        if reply.gives_reason:
+            self._give_reasons.add(server)
+        return not (reply.gives_reason or reply.tool_calls) and server in self._give_reasons
 
     def learn(self, provider: Provider, call: Call, settings: ProviderSettings, error: ProviderError) -> bool:
         """Whether the server's words refuse the form of this request, so that the next try will differ."""

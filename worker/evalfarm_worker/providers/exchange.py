@@ -32,6 +32,8 @@ _WORDS_CHARACTERS = 400
 _WORD_PIECE = re.compile(r"[\u3040-\ud7a3]{1,2}|\w{1,8}")
 _SMALLEST_CONTEXT = 256
 _WITHHELD = "No key was sent: the worker's settings have no provider of this name at the run's address. "
+_HOLLOW = "The reply is empty, and read no tokens."
+_BROKEN_OFF = "The reply does not say why it ended, although this server's other replies do."
 _NO_KEY = Scrubber()
 
 
@@ -46,6 +48,8 @@ class Receipt:
     reply: str = ""
     served: str = ""
     """The name of the model that answered, as `served_as` counts it."""
+    doubt: NoResult | None = None
+    """What a reply that says nothing and read no tokens means, if every call gets the same."""
 
 
 class Exchange:
@@ -92,6 +96,10 @@ class Exchange:
             error = self.provider.error(response)
             receipt.limits = self.provider.limits(response, error)
             reply = self._reply_in(error, response) if error else self._reply(response)
+            doubt = self._doubt(reply, error, response)
+            if doubt and self.role != "actor" and not error:
+                raise doubt
+        receipt.doubt = doubt and _without_key(doubt, receipt.scrubber)
         reply = _scrubbed(reply, receipt.scrubber)
         receipt.bill, receipt.reply = _bill(self.call, reply), reply.text
         receipt.served = self.call.model.canonical(reply.served_model or "")
@@ -105,10 +113,17 @@ class Exchange:
             yield
         except NoResult as failure:
             receipt.bill = failure.bill
-            words = receipt.scrubber.error(failure.words)
-            failure.words = " ".join(words[:_DETAIL_CHARACTERS].split())[:_WORDS_CHARACTERS]
-            failure.detail = receipt.scrubber.error(failure.detail)[:_DETAIL_CHARACTERS]
+            _without_key(failure, receipt.scrubber)
             raise
+
+    def _doubt(self, reply: Reply, error: ProviderError | None, response: Response) -> NoResult | None:
+        if reply.input_tokens or reply.ending == "cut_off" or _says_something(reply):
+            return None
+        if error and error.code != "unreadable_reply":
+            return NoResult("impossible", "request_filtered", _words(error) or _describe(response))
+        if error or self.call.model.is_application:
+            return None
+        return NoResult("fault", "server_error", f"{_HOLLOW} {_describe(response)}", PERHAPS_BILLED)
 
     def _reply(self, response: Response) -> Reply:
         try:
@@ -116,9 +131,9 @@ class Exchange:
                 raise malformed("The response is not a JSON object.")
             reply = self.provider.reply(response.body)
             if not self.call.model.is_application and _is_hollow(reply):
-                raise NoResult(
-                    "fault", "server_error", "The reply is empty, and read no tokens.", PERHAPS_BILLED
-                )
+                raise NoResult("fault", "server_error", _HOLLOW, PERHAPS_BILLED)
+            if self._capabilities.was_broken_off(self.call.model, reply):
+                raise NoResult("fault", "server_error", _BROKEN_OFF, PERHAPS_BILLED)
         except NoResult as failure:
             failure.detail = failure.words = f"{failure.detail} {_describe(response)}"
             raise
@@ -156,15 +171,30 @@ class Exchange:
             outcome, code, hint + detail, PERHAPS_BILLED if gave_up or outcome == "unusable" else FREE
         )
         failure.status = error.status
-        if message := string(error.fields.get("message")):
-            failure.words = f"{hint}HTTP {error.status}: {message}"
+        if words := _words(error):
+            failure.words = hint + words
         raise failure
+
+
+def _words(error: ProviderError) -> str:
+    message = string(error.fields.get("message"))
+    return message and f"HTTP {error.status}: {message}"
+
+
+def _without_key(failure: NoResult, scrubber: Scrubber) -> NoResult:
+    words = scrubber.error(failure.words)
+    failure.words = " ".join(words[:_DETAIL_CHARACTERS].split())[:_WORDS_CHARACTERS]
+    failure.detail = scrubber.error(failure.detail)[:_DETAIL_CHARACTERS]
+    return failure
+
+
+def _says_something(reply: Reply) -> bool:
+    return bool(reply.text.strip() or reply.tool_calls or reply.reasoning or reply.output_tokens)
 
 
 def _is_hollow(reply: Reply) -> bool:
     """Whether no model saw the request. A model's own empty reply has read its input."""
-    said = reply.text.strip() or reply.tool_calls or reply.reasoning or reply.output_tokens
-    return reply.input_tokens == 0 and reply.ending in ("complete", "cut_off") and not said
+    return reply.input_tokens == 0 and reply.ending in ("complete", "cut_off") and not _says_something(reply)
 
 
 def _is_json_object(text: str) -> bool:

@@ -32,6 +32,9 @@ OUTCOMES: dict[str, Outcome] = {
 }
 """Two more codes, `model_refused` and `cap_spent`, are a model's reply that was sent as an error."""
 
+_REPLIES = ("request_filtered", "model_refused", "cap_spent", "unreadable_reply")
+"""The codes that are scored as the actor's reply."""
+
 # Further on, a message may be quoting the request, and a case can say anything.
 _MESSAGE_READ = 400
 _SHORT_WAIT_SECONDS = 120
@@ -150,7 +153,11 @@ def error_in(response: Response) -> ProviderError | None:
     if succeeded:
         own = count(mapping(error) or outer, "code") or 0
         status = own if 400 <= own < 600 else status_of(_codes(fields))
-    return ProviderError(_classify(status, fields, response.headers), status, fields)
+    code = _classify(status, fields, response.headers)
+    if response.status >= 500 and code in _REPLIES:
+        # A filter that is down may use the same code as one that has stopped the request.
+        code = _by_status(status, response.headers)
+    return ProviderError(code, status, fields)
 
 
 def status_of(codes: Container[str]) -> int:

@@ -22,6 +22,8 @@ from evalfarm_worker.providers.transport import new_transport, sockets_opened
 MAX_RESPONSE_BYTES = 8 * 2**20
 _CONNECT_SECONDS = 10
 _STALE_WITHIN_SECONDS = 1
+# No model has run a call in this time. After it, a connection that drops may have carried a billed one.
+_UNBILLED_WITHIN_SECONDS = 0.05
 # The transport passes some of aiohttp's errors through, and reports a dropped connection as a failure to
 # connect. Only the latter is sure not to be billed, so aiohttp's own error decides.
 _FAILURES = (httpx.RequestError, OSError, aiohttp.ClientError, aiohttp.http.HttpProcessingError)
@@ -54,10 +56,12 @@ class Http:
                 response = await self.transport(url).handle_async_request(request)
                 body = await _read(response)
         except _FAILURES as error:
-            at_once = response is None and time.monotonic() - started < _STALE_WITHIN_SECONDS
-            raise self._explain(
-                error, content if at_once and not sockets_opened.get() else None, seconds
-            ) from None
+            waited = time.monotonic() - started
+            at_once = response is None and waited < _STALE_WITHIN_SECONDS
+            failure = self._explain(error, content if at_once and not sockets_opened.get() else None, seconds)
+            if failure.outcome == "returned" and waited >= _UNBILLED_WITHIN_SECONDS:
+                failure.bill = PERHAPS_BILLED
+            raise failure from None
         named = {
             name.decode("latin-1").lower(): value.decode("latin-1") for name, value in response.headers.raw
         }

@@ -127,6 +127,7 @@ class ChatCompletions(HttpProvider):
             string(body.get("model")),
             reasoning=string(message.get("reasoning")) or string(message.get("reasoning_content")),
             raw=as_text({name: message[name] for name in _SENT_BACK if message.get(name)}) if calls else "",
+            gives_reason=bool(choice.get("finish_reason") or refusal),
             **token_counts(usage),
         )
 
