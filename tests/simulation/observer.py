@@ -135,6 +135,7 @@ class Observer:
         self.expect((episode, step) not in chosen, "one job, one result", where)
         real = stored and {**stored["attempt"], "place": attempt["place"]} == attempt
         self.expect(real, "chosen before it is built on", f"{where} is not stored")
+        self.expect("code" not in attempt, "an outage is never scored", where)
         body = stored["body"]
         chosen[episode, step] = Choice(attempt["place"], body, is_last="next" not in attempt)
         if body["kind"] == "judgment":

@@ -109,8 +109,8 @@ class RetryPolicy:
         """`attempt` is at its episode's present job. `call` is the one in flight that it ends, if any."""
         job = self._queue.jobs.get(attempt.episode)
         is_awaited = job is not None and call is not None and job.state == "sent"
-        needs_confirming = is_awaited and is_refused_request(attempt)
-        if attempt.outcome in ("done", "unusable", "impossible") and not needs_confirming:
+        # A refusal needs confirming. One that is only found in the store cannot be, so its job goes again.
+        if attempt.outcome in ("done", "unusable", "impossible") and not is_refused_request(attempt):
             self._settle(attempt, job, call)
             return
         self._recorder.spend_only(attempt)
