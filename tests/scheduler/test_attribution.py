@@ -3,8 +3,10 @@
 import pytest
 
 from benchmarks.provider_faults import neighbour, split_is_lost
-from evalfarm_core.model.jobs import PROBE
+from evalfarm_core.model.jobs import PROBE, Job, Step
 from evalfarm_core.protocol.broker import Limits
+from evalfarm_scheduler.orders.queue import JobQueue
+from evalfarm_scheduler.pacing.endpoints import Endpoints
 from tests.support import virtual_farm
 from tests.support.virtual_farm import VirtualFarm, make_settings
 from tests.support.virtual_provider import (
@@ -120,6 +122,13 @@ def test_filtered_replies_are_results_once_a_probe_is_answered(cases):
     run = farm.submit(cases)
     assert farm.finish(run) < 20
     assert (run.missing(), farm.provider.billed_jobs, run.calls) == ({}, 2 * cases, farm.provider.billed)
+
+
+def test_looking_through_the_lanes_adds_none_for_a_job_that_is_not_released_yet():
+    farm = VirtualFarm()
+    queue = JobQueue(farm.submit(1).order, Endpoints(farm.settings))
+    queue.open(Job(0, 1, None), Step(None, 0))
+    assert [lane.role for lane in queue.lanes.values() if queue.has_jobs(lane)] == [None]
 
 
 def test_the_rate_that_one_cases_429_taught_is_dropped_when_that_case_is_refused_again():

@@ -71,7 +71,15 @@ def refused_account(users):
     """From some call on every call is refused, until the run has paused for it."""
     world, random = users.world, users.random
     (answer, code), first = random.choice(list(_OF_AN_ACCOUNT.items())), random.randint(0, 40)
-    usual, refusing = world.provider.rule, [True]
+    usual, refusing, unprobed = world.provider.rule, [True], set()
+
+    def rule(ask):
+        # Silence that ends before a probe has met it cannot be told from a filter on those cases.
+        if not ((refusing and len(world.provider.log) >= first) or ask.model in unprobed):
+            return usual(ask)
+        if answer.outcome == "done":
+            (unprobed.discard if ask.episode == PROBE else unprobed.add)(ask.model)
+        return answer
 
     def mend(run):
         _wait(users, run, lambda: any(each["code"] == code for each in world.observer.pauses[run]))
@@ -81,7 +89,7 @@ def refused_account(users):
                 world.observer.expect(WORDS in pause["message"], "pauses are true", pause)
                 world.note("account refused, in the provider's words")
 
-    world.provider.rule = lambda ask: answer if refusing and len(world.provider.log) >= first else usual(ask)
+    world.provider.rule = rule
     world.configure(outage_seconds=5)
     world.observer.causes.add(code)
     users.start("promote", then=mend, **random.choice([{}, {"max_calls": 60}]))

@@ -91,6 +91,8 @@ class JobQueue:
         model = self._order.model(step.role, job.episode) if step.role else None
         demand = Demand(step.role, model, step.size, model.max_tokens if model else None, step.images)
         opened = self.jobs[job.episode] = OpenJob(job, demand, self._endpoints.of(model))
+        # Its lane may be a new one, which must not appear while someone is going through the lanes.
+        self.lane(opened)
         return opened
 
     def release(self, job: OpenJob, *, first: bool = False) -> None:
