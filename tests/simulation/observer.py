@@ -70,6 +70,10 @@ class Observer:
         for job in getattr(message, "jobs", ()):
             if job.episode >= 0:
                 self._sent(message.order, job)
+        for status in getattr(message, "batches", ()):
+            # A worker that hands its jobs back without a call was still the first to be given them.
+            if status.attempts:
+                self._first_takers.setdefault(status.id, message.worker)
 
     def logged(self, record):
         self._note(f"log: {record.msg}", getattr(record, "run", ""))
