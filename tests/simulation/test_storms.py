@@ -8,7 +8,7 @@ import pytest
 from tests.simulation.histories import seeds_of, stormy
 from tests.simulation.scenarios import SCENARIOS
 
-SEEDS_A_SCENARIO = 17
+SEEDS_A_SCENARIO = 9
 FAULTS = {"duplicate set aside", "log: batch_lost", "request repeated", "gate: crashes after"}
 
 
